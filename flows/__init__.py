@@ -1,0 +1,1 @@
+"""The Python API, the Prefect flows over it, presets and the command line."""

@@ -1,0 +1,1 @@
+"""Compiled loops: keys, counting, lookup, row hashing and sparse updates."""

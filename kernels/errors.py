@@ -1,0 +1,5 @@
+"""The one exception that every layer raises for a user's mistake."""
+
+
+class GramgapError(Exception):
+    """Its message names the cause and the remedy; the command line prints it without a traceback."""

@@ -1,0 +1,1 @@
+"""Networks, memories, batches, training and probes. Takes arrays, yields arrays."""

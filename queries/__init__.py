@@ -1,0 +1,1 @@
+"""SQL views over the warehouse, and the charts and reports drawn from them."""

@@ -1,0 +1,1 @@
+"""Everything on disk: corpora, counts, loss rows and checkpoints."""
