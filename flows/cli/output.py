@@ -1,0 +1,71 @@
+"""Results on stdout."""
+
+import sys
+from enum import StrEnum
+from typing import TYPE_CHECKING
+
+from ...kernels.errors import GramgapError
+from ..progress import printable
+
+if TYPE_CHECKING:
+    import polars as pl
+
+TABLE_ROWS = 200
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+    parquet = "parquet"
+
+
+def show(frame: "pl.DataFrame", format: Format = Format.table) -> None:
+    if format is Format.table:
+        _show_table(frame)
+    elif format is Format.csv:
+        _show_csv(frame)
+    elif format is Format.json:
+        import polars.selectors as cs
+
+        print(frame.with_columns(cs.decimal().cast(float)).write_json())
+    elif sys.stdout.isatty():
+        raise GramgapError("Parquet is binary. Redirect it to a file: gramgap sql ... > result.parquet")
+    else:
+        frame.write_parquet(sys.stdout.buffer)
+
+
+def _show_csv(frame: "pl.DataFrame") -> None:
+    import polars as pl
+    import polars.selectors as cs
+
+    # A leading quote keeps a spreadsheet from running text as a formula.
+    frame = frame.with_columns(cs.string().str.replace(r"^([=+\-@\t\r])", "'$1"))
+    as_json = [
+        pl.struct(value=name).struct.json_encode().str.slice(len('{"value":')).str.head(-1).alias(name)
+        for name in frame.select(cs.nested()).columns
+    ]
+    text = frame.with_columns(as_json).write_csv()
+    sys.stdout.write("\n".join(map(printable, text.split("\n"))) if sys.stdout.isatty() else text)
+
+
+def _show_table(frame: "pl.DataFrame") -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name, dtype in frame.schema.items():
+        table.add_column(Text(printable(name)), justify="right" if dtype.is_numeric() else "left")
+    for row in frame.head(TABLE_ROWS).iter_rows():
+        table.add_row(*(Text(_cell(value)) for value in row))
+    Console(width=1 << 16).print(table)  # wide enough that no number is ever cut short
+    if len(frame) > TABLE_ROWS:
+        print(f"First {TABLE_ROWS} of {len(frame):,} rows. --format csv prints them all.", file=sys.stderr)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.4f}" if value == 0 or abs(value) >= 0.01 else f"{value:.3g}"
+    return "" if value is None else printable(value)

@@ -1,0 +1,53 @@
+"""Progress bars and notes on stderr. Silent until `shown()` turns them on."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_display: "Progress | None" = None
+
+
+def printable(text: object) -> str:
+    """Text with its control characters spelled out, so that a terminal shows and never obeys them."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
+
+
+@contextmanager
+def shown() -> Iterator[None]:
+    from rich import progress as bars
+    from rich.console import Console
+
+    global _display
+    columns = [
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TimeElapsedColumn(),
+        bars.TextColumn("{task.fields[status]}", style="dim", markup=False),
+    ]
+    console = Console(stderr=True)
+    with bars.Progress(*columns, console=console, refresh_per_second=4, redirect_stdout=False) as _display:
+        try:
+            yield
+        finally:
+            _display = None
+
+
+@contextmanager
+def bar(label: str, total: int | None = None) -> Iterator[Callable[..., None]]:
+    """Yield `update(done, status="")`."""
+    display = _display
+    if display is None:
+        yield lambda done, status="": None
+        return
+    task = display.add_task(printable(label), total=total, status="")
+    yield lambda done, status="": display.update(task, completed=done, status=status)
+    display.update(task, total=total or 1, completed=total or 1)
+
+
+def note(text: str) -> None:
+    if _display is not None:
+        _display.console.print(printable(text), markup=False, highlight=False, soft_wrap=True)

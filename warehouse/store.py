@@ -1,0 +1,210 @@
+"""The warehouse: artefacts keyed by the fingerprint of their inputs, and names that point at them."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+from ..kernels.errors import GramgapError
+from .files import read_json, seal, sync, write_json
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+
+Kind = Literal["corpora", "counts", "samples", "frequencies", "runs", "audits"]
+NamedKind = Literal["corpora", "runs"]
+NOUNS = {"corpora": "corpus", "runs": "run"}
+
+
+@cache
+def package_version() -> str:
+    from importlib.metadata import version
+
+    return version("gramgap")
+
+
+@dataclass(frozen=True)
+class Artefact:
+    """A folder of files, with the manifest that lists them and says what they hold."""
+
+    kind: Kind
+    id: str
+    folder: Path
+    manifest: dict[str, Any]
+
+    def __getitem__(self, fact: str) -> Any:
+        return self.manifest[fact]
+
+    def path(self, name: str) -> Path:
+        """Where a listed file is. One that is gone or has changed size is an error, never a gap."""
+        path = self.folder / name
+        if not path.is_file() or path.stat().st_size != self["files"][name]["bytes"]:
+            raise GramgapError(f"{path} is missing or damaged. Run `gramgap verify` for the remedy.")
+        return path
+
+
+class Warehouse:
+    """A folder that holds corpora, counts and runs. It is created by the first write."""
+
+    def __init__(self, root: "str | os.PathLike[str] | Warehouse | None" = None) -> None:
+        if isinstance(root, Warehouse):
+            root = root.root
+        self.root: Path = Path(root or os.environ.get("GRAMGAP_WAREHOUSE") or "gramgap-data").resolve()
+        self._mark = self.root / "gramgap.json"
+        if self._mark.exists() and (found := read_json(self._mark)["format"]) > FORMAT:
+            raise GramgapError(
+                f"{self.root} has warehouse format {found}, and this gramgap reads up to format {FORMAT}. "
+                "Upgrade gramgap."
+            )
+
+    def require(self) -> None:
+        if not self._mark.exists():
+            raise GramgapError(
+                f"There is no warehouse at {self.root}. Name one with --warehouse, "
+                "or start one with `gramgap ingest` or `gramgap run`."
+            )
+
+    def folder(self, kind: Kind, id: str) -> Path:
+        return self.root / kind / id
+
+    def report_path(self, name: str) -> Path:
+        return self.root / "reports" / f"{check_name(name)}.html"
+
+    # Artefacts
+
+    def has(self, kind: Kind, id: str) -> bool:
+        return (self.folder(kind, id) / MANIFEST).exists()
+
+    def get(self, kind: Kind, id: str) -> Artefact:
+        folder = self.folder(kind, id)
+        return Artefact(kind, id, folder, read_json(folder / MANIFEST))
+
+    def ids(self, kind: Kind) -> list[str]:
+        return sorted(folder.name for folder in (self.root / kind).glob("[0-9a-f]*"))
+
+    def all(self, kind: Kind) -> list[Artefact]:
+        return [self.get(kind, id) for id in self.ids(kind)]
+
+    def build(
+        self, kind: Kind, id: str, write: Callable[[Path], dict[str, Any]], needs: Sequence[Artefact] = ()
+    ) -> Artefact:
+        """Return the artefact, making it first unless someone has.
+
+        `write` fills a draft folder and returns facts for the manifest. One rename publishes it.
+        """
+        if not self.has(kind, id):
+            with self.lock(f"{kind}-{id}"):
+                if not self.has(kind, id):
+                    with self.scratch(f"{kind}-{id}") as draft:
+                        self._publish(kind, id, draft, write(draft), needs)
+        return self.get(kind, id)
+
+    def _publish(self, kind: Kind, id: str, draft: Path, facts: dict, needs: Sequence[Artefact]) -> None:
+        manifest = {
+            **facts,
+            "version": package_version(),
+            "needs": [[need.kind, need.id] for need in needs],
+            "files": {path.name: seal(path) for path in sorted(draft.iterdir())},
+        }
+        write_json(draft / MANIFEST, manifest)
+        folder = self.folder(kind, id)
+        folder.parent.mkdir(exist_ok=True)
+        if folder.exists():
+            self.get(kind, id)  # a folder without its manifest is damage, and this says so
+        draft.rename(folder)
+        sync(folder.parent)
+
+    def discard(self, kind: Kind, id: str) -> None:
+        with self.lock(f"{kind}-{id}"), self.scratch(f"{kind}-{id}") as bin:
+            self.folder(kind, id).rename(bin / id)
+
+    # Locks and scratch space
+
+    @contextmanager
+    def lock(self, key: str) -> Iterator[None]:
+        """Wait for a lock that the operating system frees when its holder dies."""
+        from filelock import FileLock
+
+        if not self._mark.exists():
+            write_json(self._mark, {"format": FORMAT})
+        with FileLock(self.root / "locks" / key):
+            yield
+
+    def is_locked(self, key: str) -> bool:
+        from filelock import FileLock, Timeout
+
+        try:
+            with FileLock(self.root / "locks" / key, blocking=False):
+                return False
+        except Timeout:
+            return True
+        except OSError:  # a read-only warehouse has no writers
+            return False
+
+    @contextmanager
+    def scratch(self, key: str) -> Iterator[Path]:
+        """An empty folder for whoever holds the lock `key`. A killed holder's leftovers go first."""
+        folder = self.root / "scratch" / key
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    # Names
+
+    def _name_path(self, kind: NamedKind, name: str) -> Path:
+        return self.root / "names" / kind / f"{check_name(name)}.json"
+
+    def names(self, kind: NamedKind) -> dict[str, dict[str, Any]]:
+        """Each name with its record: the artefact's `id`, and whatever was said when it was given."""
+        paths = sorted((self.root / "names" / kind).glob("*.json"))
+        return {path.stem: read_json(path) for path in paths}
+
+    def record(self, kind: NamedKind, name: str) -> dict[str, Any]:
+        path = self._name_path(kind, name)
+        if not path.exists():
+            known = list(self.names(kind))
+            near = get_close_matches(name, known, n=1)
+            hint = f"Did you mean {near[0]!r}?" if near else f"It has: {', '.join(known[:10]) or 'none'}."
+            raise GramgapError(f"There is no {NOUNS[kind]} named {name!r} in {self.root}. {hint}")
+        return read_json(path)
+
+    def named(self, kind: NamedKind, name: str) -> Artefact:
+        return self.get(kind, self.record(kind, name)["id"])
+
+    def check_free(self, kind: NamedKind, name: str, id: str) -> None:
+        """Refuse a name that stands for other inputs. Call it before the work, to fail early."""
+        path = self._name_path(kind, name)
+        if path.exists() and read_json(path)["id"] != id:
+            raise GramgapError(
+                f"The {NOUNS[kind]} {name!r} was made from other inputs or settings. "
+                f"Choose another name, or remove it with `gramgap rm {name}`."
+            )
+
+    def give_name(self, kind: NamedKind, name: str, id: str, **record: Any) -> None:
+        path, record = self._name_path(kind, name), {"id": id, **record}
+        if path.exists() and read_json(path) == record:
+            return
+        with self.lock("names"):
+            self.check_free(kind, name, id)
+            write_json(path, record)
+
+    def drop_name(self, kind: NamedKind, name: str) -> None:
+        self._name_path(kind, name).unlink()
+
+
+def check_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.,=+@ -]*", name) or len(name.encode()) > 200:
+        raise GramgapError(
+            f"{name[:60]!r} cannot be a name. Start with a letter or digit, go on with letters, digits, "
+            "spaces or . , = + @ _ -, and stay within 200 bytes."
+        )
+    return name
