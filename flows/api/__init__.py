@@ -8,9 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ...kernels.errors import GramgapError as GramgapError
+    from .corpora import builtin_corpus as builtin_corpus
+    from .corpora import ingest as ingest
 
 _HOMES = {
     "GramgapError": "...kernels.errors",
+    "builtin_corpus": ".corpora",
+    "ingest": ".corpora",
 }
 
 

@@ -6,6 +6,7 @@ import typer
 
 from ...kernels.errors import GramgapError
 from ..progress import printable
+from . import corpora
 
 app = typer.Typer(
     help="Does a language model's memory help, or only memorise?",
@@ -16,6 +17,7 @@ app = typer.Typer(
 )
 
 COMMANDS = []
+app.command(cls=corpora.ManyPaths)(corpora.ingest)
 for command in COMMANDS:
     app.command()(command)
 

@@ -1,0 +1,75 @@
+"""Corpora in and out."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from ...warehouse.corpus import Corpus
+from ...warehouse.files import fingerprint
+from ...warehouse.ingestion.request import Request
+from ...warehouse.ingestion.splitting import SeededSplit
+from ...warehouse.ingestion.stdlib import stdlib_documents
+from ...warehouse.ingestion.writer import Writer
+from ...warehouse.readers.records import Reading
+from ...warehouse.store import Warehouse, check_name
+from ..progress import bar
+
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+
+def ingest(
+    name: str,
+    train: Paths,
+    val: Paths | None = None,
+    *,
+    tokenizer: str | os.PathLike[str] | None = None,
+    vocab_size: int | None = None,
+    format: str | None = None,
+    dtype: str | None = None,
+    separator: int | None = None,
+    encoding: str | None = None,
+    text_column: str | None = None,
+    val_fraction: float | None = None,
+    seed: int | None = None,
+    warehouse: Warehouse | str | Path | None = None,
+) -> Corpus:
+    """Read files, folders or globs into a corpus. The same bytes and options reuse the one made before.
+
+    Text is encoded with `tokenizer`, or with a byte-level BPE of `vocab_size` (8,192) trained on the
+    train side. Without `val`, a seeded `val_fraction` (0.1) of the documents is held out.
+    """
+    check_name(name)
+    reading = Reading(dtype, separator, vocab_size, encoding, text_column)
+    request = Request(_listed(train), _listed(val), format, reading, tokenizer, val_fraction, seed)
+    return _publish(Warehouse(warehouse), name, request.fingerprint(), request.write)
+
+
+def builtin_corpus(
+    vocab_size: int = 2048, documents: int | None = None, *, warehouse: Warehouse | str | Path | None = None
+) -> Corpus:
+    """The running Python's standard library, or a seeded subset of at most so many `documents` of it."""
+    texts = stdlib_documents(documents)
+    id = fingerprint("stdlib", texts, vocab_size)
+
+    def write(folder: Path, progress: Callable[[str], None]) -> dict[str, Any]:
+        return Writer(texts, SeededSplit(), vocab_size=vocab_size, progress=progress).write(folder)
+
+    return _publish(Warehouse(warehouse), f"stdlib-{id[:6]}", id, write)
+
+
+def _listed(paths: Paths | None) -> list[str | os.PathLike[str]]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths or ())
+
+
+def _publish(
+    warehouse: Warehouse, name: str, id: str, write: Callable[[Path, Callable[[str], None]], dict[str, Any]]
+) -> Corpus:
+    def shown(folder: Path) -> dict[str, Any]:
+        with bar(f"ingest {name}") as update:
+            return write(folder, lambda status: update(0, status))
+
+    warehouse.check_free("corpora", name, id)
+    artefact = warehouse.build("corpora", id, shown)
+    warehouse.give_name("corpora", name, id)
+    return Corpus(name, artefact)

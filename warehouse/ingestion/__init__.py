@@ -1,0 +1,1 @@
+"""From streams of text or tokens to a corpus: tokenise, spool, split, write."""

@@ -1,0 +1,114 @@
+"""A stream of tokens set down in one file, so that its documents can be measured, hashed and dealt out."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from ..corpus import token_dtype
+from ..readers.binary import CHUNK, without
+from ..readers.records import Tokens
+
+ROWS = 1 << 12  # small records gathered before they are stored
+
+
+@dataclass(frozen=True)
+class Spool:
+    path: Path
+    dtype: np.dtype
+    top: int  # the largest id
+    lengths: np.ndarray  # [documents]
+    sources: pa.DictionaryArray  # [documents]
+    continues: np.ndarray  # [documents]
+
+    @classmethod
+    def write(cls, path: Path, records: Iterable[Tokens], separator: int | None) -> "Spool":
+        """Separators that are still inside documents are dropped, and each becomes a border."""
+        dtype, top, total = token_dtype(1), 0, 0
+        ends, cuts, sources = [], [], []
+        path.touch()
+        for ids, doc_ends, labels in _gathered(records):
+            if separator is not None:
+                ids, found = without(separator, ids)
+                doc_ends = doc_ends - np.searchsorted(found, doc_ends)
+                cuts.append(total + found - np.arange(len(found)))
+            top = max(top, int(ids.max(initial=0)))
+            dtype = widen(path, dtype, token_dtype(top + 1))
+            with path.open("ab") as file:
+                file.write(np.ascontiguousarray(ids, dtype).data)
+            ends.append(total + doc_ends)
+            names = pa.nulls(len(doc_ends), pa.string()) if labels is None else pa.array(labels, pa.string())
+            sources.append(names.dictionary_encode())
+            total += len(ids)
+        starts = np.concatenate([[0], *ends])
+        kind = pa.dictionary(pa.int32(), pa.string())
+        source = pa.chunked_array(sources, kind).combine_chunks()
+        spool = cls(path, dtype, top, np.diff(starts), source, np.zeros(len(source), bool))
+        inner = np.concatenate([starts[:0], *cuts])
+        return spool.cut_at(inner[starts[np.searchsorted(starts, inner)] != inner], continues=False)
+
+    @property
+    def starts(self) -> np.ndarray:
+        return np.concatenate([[0], np.cumsum(self.lengths)])
+
+    def cut_at(self, places: np.ndarray, continues: bool) -> "Spool":
+        """With more borders, at sorted places inside documents."""
+        if not len(places):
+            return self
+        starts = self.starts
+        after = np.searchsorted(starts, places)
+        return replace(
+            self,
+            lengths=np.diff(np.insert(starts, after, places)),
+            sources=self.sources.take(np.insert(np.arange(len(self.lengths)), after, after - 1)),
+            continues=np.insert(self.continues, after, continues),
+        )
+
+    def chunks(self) -> Iterator[tuple[np.ndarray, slice, np.ndarray]]:
+        """Tokens, the documents that they belong to, and how many belong to each."""
+        starts = self.starts
+        with self.path.open("rb") as file:
+            for low in range(0, starts[-1], CHUNK):
+                tokens = np.fromfile(file, self.dtype, min(CHUNK, starts[-1] - low))
+                high = low + len(tokens)
+                first, last = np.searchsorted(starts, [low, high - 1], side="right") - 1
+                yield tokens, slice(first, last + 1), np.diff(starts[first : last + 2].clip(low, high))
+
+    def hashes(self) -> np.ndarray:
+        from ...kernels.documents import extend_hashes
+
+        hashes = np.zeros(len(self.lengths), np.uint64)
+        for tokens, documents, lengths in self.chunks():
+            extend_hashes(tokens, lengths, hashes[documents])
+        return hashes
+
+
+def widen(path: Path, old: np.dtype, new: np.dtype) -> np.dtype:
+    """Rewrite a file of tokens in a wider dtype, where it is one."""
+    if new != old:
+        narrow = path.rename(path.with_suffix(".narrow"))
+        with narrow.open("rb") as source, path.open("wb") as file:
+            while len(tokens := np.fromfile(source, old, CHUNK)):
+                file.write(tokens.astype(new).data)
+        narrow.unlink()
+    return new
+
+
+def _gathered(records: Iterable[Tokens]) -> Iterator[Tokens]:
+    """Join records that hold one whole document each, as lines of JSON do."""
+    rows, labels, size = [], [], 0
+    for record in records:
+        whole = record.sources is not None and len(record.ends) == 1 and record.ends[0] == len(record.ids)
+        if whole:
+            rows.append(record.ids.astype(np.int64, copy=False))
+            labels.extend(record.sources or ())
+            size += len(record.ids)
+        if rows and (not whole or len(rows) >= ROWS or size >= CHUNK):
+            yield Tokens.of(rows, labels)
+            rows, labels, size = [], [], 0
+        if not whole:
+            yield record
+    if rows:
+        yield Tokens.of(rows, labels)

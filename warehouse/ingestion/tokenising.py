@@ -1,0 +1,131 @@
+"""Loading or training a tokenizer, and encoding a stream of text with it."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+from ...kernels.errors import GramgapError
+from ..readers.records import Text, Tokens
+
+BPE_SIZES = range(256, (1 << 20) + 1)
+BPE_CHARACTERS = 1 << 28  # enough to settle the merges, and it bounds the trainer's memory
+BATCH = 1 << 21  # characters encoded in one call, on all cores
+PART = 1 << 15  # characters of a long document encoded as one
+LEAD = 256  # characters on either side by which a cut is judged
+WORD_END = re.compile(r"(?<=\S)[ \n]|(?<=[^\W_])\W")  # no token of our own BPE spans one
+
+
+def load_tokenizer(name: str | os.PathLike[str]) -> Tokenizer:
+    """From a tokenizer.json, a folder that holds one, or a hub name."""
+    path = Path(name).expanduser()
+    path = path / "tokenizer.json" if path.is_dir() else path
+    on_hub = not path.exists() and path.suffix != ".json" and re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", str(name))
+    try:
+        if on_hub:
+            tokenizer = Tokenizer.from_pretrained(str(name))
+        else:
+            tokenizer = Tokenizer.from_str(path.read_text(encoding="utf-8-sig"))
+    except Exception as error:  # the library raises nothing narrower
+        raise GramgapError(
+            f"The tokenizer {name} cannot be loaded: {str(error).splitlines()[0].rstrip('.')}. "
+            "Give a tokenizer.json, or the name of a hub model that has one."
+        ) from error
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    if isinstance(tokenizer.model, models.BPE):
+        tokenizer.model.dropout = None
+    return tokenizer
+
+
+def vocab_size_of(tokenizer: Tokenizer) -> int:
+    return max(tokenizer.get_vocab().values(), default=0) + 1  # ids may have holes
+
+
+def train_bpe(texts: Iterable[str], vocab_size: int) -> Tokenizer:
+    """A byte-level BPE, which encodes any text without loss."""
+    if vocab_size not in BPE_SIZES:
+        raise GramgapError(
+            f"A byte-level BPE has {BPE_SIZES[0]} to {BPE_SIZES[-1]:,} tokens, not {vocab_size:,}. "
+            "Change --vocab-size."
+        )
+
+    def enough() -> Iterator[str]:
+        seen = 0
+        for text in texts:
+            yield text
+            if (seen := seen + len(text)) >= BPE_CHARACTERS:
+                return
+
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(vocab_size=vocab_size, initial_alphabet=alphabet, show_progress=False)
+    tokenizer.train_from_iterator(enough(), trainer)
+    return tokenizer
+
+
+class _Part(NamedTuple):
+    record: Text
+    lead: int = 0  # leading tokens that repeat the end of the part before
+
+
+def encode(records: Iterable[Text], tokenizer: Tokenizer) -> Iterator[Tokens]:
+    """Each document gets the tokens that it would get whole, with no special tokens added."""
+    batch, size = [], 0
+    for part in _parts(records, tokenizer):
+        batch.append(part)
+        if (size := size + len(part.record.text) + 64) >= BATCH:
+            yield _encode_batch(batch, tokenizer)
+            batch, size = [], 0
+    yield _encode_batch(batch, tokenizer)
+
+
+def _encode_batch(parts: list[_Part], tokenizer: Tokenizer) -> Tokens:
+    rows = _ids([part.record.text for part in parts], tokenizer)
+    rows = [row[part.lead :] if part.lead else row for row, part in zip(rows, parts, strict=True)]
+    ends = np.cumsum([len(row) for row in rows], dtype=np.int64)
+    closes = np.array([part.record.ends for part in parts], bool)
+    ids = np.fromiter(chain.from_iterable(rows), np.uint32, ends[-1] if parts else 0)
+    return Tokens(ids, ends[closes], [part.record.source for part in parts if part.record.ends])
+
+
+def _ids(texts: list[str], tokenizer: Tokenizer) -> list[list[int]]:
+    try:
+        return [encoding.ids for encoding in tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
+    except Exception as error:  # as when a word is unknown and there is no token for that
+        raise GramgapError(f"The tokenizer cannot encode this text: {error}. Use another.") from error
+
+
+def _parts(records: Iterable[Text], tokenizer: Tokenizer) -> Iterator[_Part]:
+    """Cut long documents between tokens.
+
+    A part starts with the text before its cut, so that the tokenizer never takes it for a beginning.
+    """
+    held, lead = "", 0
+    for text, source, ends in records:
+        held, start = held + text, 0
+        for near in range(PART, len(held) - PART, PART):
+            if cut := _cut_near(near, held, tokenizer):
+                yield _Part(Text(held[start : cut[0]], ends=False), lead)
+                start, lead = cut[0] - LEAD, cut[1]
+        held = held[start:]
+        if ends:
+            yield _Part(Text(held, source), lead)
+            held, lead = "", 0
+
+
+def _cut_near(near: int, text: str, tokenizer: Tokenizer) -> tuple[int, int] | None:
+    """A cut that what follows does not affect, and how many tokens the `LEAD` characters before it make."""
+    word_ends = [match.start() for match in islice(WORD_END.finditer(text, near, near + PART // 2), 64)]
+    for cut in sorted(word_ends, key=lambda at: text[at] != " ")[:16] or range(near, near + 16):
+        before, both = _ids([text[cut - LEAD : cut], text[cut - LEAD : cut + LEAD]], tokenizer)
+        if both[: len(before)] == before:
+            return cut, len(before)
+    return None

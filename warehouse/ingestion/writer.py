@@ -1,0 +1,180 @@
+"""Write a corpus's files into a draft folder, and say what was done."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from tokenizers import Tokenizer
+
+from ...kernels.errors import GramgapError
+from ..corpus import SPLITS, TOKENIZER, SplitName, token_dtype, tokens_file, write_documents
+from ..readers.records import Text, Tokens
+from ..readers.stream import Stream
+from .splitting import SeededSplit, TextSplit, with_made_borders
+from .spool import Spool, widen
+from .tokenising import encode, train_bpe, vocab_size_of
+
+DEFAULT_VOCAB = 8192
+
+Documents = Stream | list[Text]
+R = TypeVar("R", Text, Tokens)
+
+
+@dataclass
+class Writer:
+    train: Documents
+    val: Documents | SeededSplit
+    tokenizer: Tokenizer | None = None
+    vocab_size: int | None = None
+    separator: int | None = None
+    progress: Callable[[str], None] = lambda status: None
+    notes: list[str] = field(default_factory=list)
+
+    def write(self, folder: Path) -> dict[str, Any]:
+        """Returns the facts for the manifest."""
+        if isinstance(self.val, SeededSplit):
+            spools, overlap = self._split(folder, self.val), 0
+        else:
+            spools = self._as_given(folder, self.val)
+            overlap = self._overlap(*spools)
+        if not spools[0].lengths.any():
+            raise GramgapError("The train input is empty: it holds no text and no tokens. Check --train.")
+        if not spools[1].lengths.any():
+            if not isinstance(self.val, SeededSplit):
+                raise GramgapError("The val input is empty: it holds no text and no tokens. Check --val.")
+            self.notes.append("Nothing fell to val, so this corpus can be counted but gives no gap.")
+        vocab_size = self._settle_vocabulary(folder, spools)
+        for split, spool in zip(SPLITS, spools, strict=True):
+            widen(spool.path, spool.dtype, token_dtype(vocab_size))
+            columns = [np.arange(len(spool.lengths)), spool.lengths, spool.sources, spool.continues]
+            write_documents(folder, split, pa.table(columns, ["doc", "length", "source", "continues"]))
+        return {
+            "vocab_size": vocab_size,
+            "documents": {split: len(spool.lengths) for split, spool in zip(SPLITS, spools, strict=True)},
+            "tokens": {split: int(spool.lengths.sum()) for split, spool in zip(SPLITS, spools, strict=True)},
+            "separator": self.separator,
+            "overlap": overlap,
+            "notes": self.notes,
+        }
+
+    def _as_given(self, folder: Path, val: Documents) -> tuple[Spool, Spool]:
+        if self._needs_bpe():
+            self._train_bpe(record.text for record in _Only(Text, self.train))
+        train = self._bordered(self._spool(folder, "train", self.train), self.train, "train input")
+        return train, self._bordered(self._spool(folder, "val", val), val, "val input")
+
+    def _split(self, folder: Path, split: SeededSplit) -> tuple[Spool, Spool]:
+        if self._needs_bpe():  # it must not see val, so the split comes first and goes by text
+            texts = TextSplit(_Only(Text, self.train), _borderless(self.train), split)
+            self._train_bpe(texts.train_texts())
+            whole = replace(self._spool(folder, "train", texts), continues=texts.continues)
+            self._note_borders(whole, "input")
+            in_val = texts.in_val
+        else:
+            whole = self._bordered(self._spool(folder, "train", self.train), self.train, "input")
+            in_val = split.in_val(whole.hashes(), whole.lengths)
+        return _deal(whole, in_val, folder / tokens_file("val"))
+
+    def _needs_bpe(self) -> bool:
+        return self.tokenizer is None and holds_text(self.train)
+
+    def _train_bpe(self, texts: Iterable[str]) -> None:
+        if self.separator is not None:
+            raise GramgapError("--separator is a token id, so with text it needs the --tokenizer it is from.")
+        self.progress("training the tokenizer")
+        wanted = self.vocab_size or DEFAULT_VOCAB
+        self.tokenizer = train_bpe(texts, wanted)
+        if (found := vocab_size_of(self.tokenizer)) < wanted:
+            self.notes.append(f"The train text gave a vocabulary of only {found:,}, short of {wanted:,}.")
+
+    def _spool(self, folder: Path, split: SplitName, documents: Iterable[Text | Tokens]) -> Spool:
+        if self.tokenizer is not None and holds_text(documents):
+            records = encode(_Only(Text, documents), self.tokenizer)
+        else:
+            records = _Only(Tokens, documents)
+
+        def reported() -> Iterator[Tokens]:
+            total = 0
+            for record in records:
+                yield record
+                total += len(record.ids)
+                self.progress(f"{total:,} {split} tokens")
+
+        return Spool.write(folder / tokens_file(split), reported(), self.separator)
+
+    def _bordered(self, spool: Spool, documents: Documents, what: str) -> Spool:
+        if _borderless(documents):
+            spool = with_made_borders(spool)
+        elif len(spool.lengths) == 1 and self.separator is not None:
+            self.notes.append(f"The separator {self.separator} never divides the {what}: it is one document.")
+        self._note_borders(spool, what)
+        return spool
+
+    def _note_borders(self, spool: Spool, what: str) -> None:
+        if spool.continues.any():
+            self.notes.append(
+                f"The {what} has no document borders of its own, so we made borders that cut it into "
+                f"{len(spool.lengths):,} pieces of about {np.median(spool.lengths):,.0f} tokens. They serve "
+                "the split and the bootstrap; contexts cross them wherever both pieces are in one split."
+            )
+
+    def _overlap(self, train: Spool, val: Spool) -> int:
+        shared = int(np.isin(val.hashes()[val.lengths > 0], train.hashes()).sum())
+        if shared:
+            self.notes.append(
+                f"Train and val overlap: {shared:,} of {len(val.lengths):,} val documents are also in train, "
+                "which makes gaps look smaller than they are."
+            )
+        return shared
+
+    def _settle_vocabulary(self, folder: Path, spools: tuple[Spool, Spool]) -> int:
+        if self.tokenizer is None:
+            return self.vocab_size or max(self.separator or 0, *(spool.top for spool in spools)) + 1
+        (folder / TOKENIZER).write_text(self.tokenizer.to_str(), encoding="utf-8")
+        return vocab_size_of(self.tokenizer)
+
+
+def holds_text(documents: Iterable[Text | Tokens]) -> bool:
+    return isinstance(next(iter(documents), None), Text)
+
+
+def _borderless(documents: Documents) -> bool:
+    return isinstance(documents, Stream) and documents.borderless
+
+
+@dataclass(frozen=True)
+class _Only(Generic[R]):
+    """The same records, which must all be text or all be tokens."""
+
+    kind: type[R]
+    records: Iterable[Text | Tokens]
+
+    def __iter__(self) -> Iterator[R]:
+        for record in self.records:
+            if not isinstance(record, self.kind):
+                raise GramgapError(
+                    "The input mixes text with token ids. Give each split as one or the other, and name the "
+                    "ids' --tokenizer if the other split is text."
+                )
+            yield record
+
+
+def _deal(whole: Spool, in_val: np.ndarray, val_path: Path) -> tuple[Spool, Spool]:
+    """Move val's documents to their own file, and close the holes that they leave."""
+    with whole.path.open("r+b") as train, val_path.open("wb") as val:
+        for tokens, documents, lengths in whole.chunks():  # reading stays ahead of writing
+            leaves = np.repeat(in_val[documents], lengths)
+            val.write(tokens[leaves].data)
+            train.write(tokens[~leaves].data)
+        train.truncate()
+    continues = whole.continues & (in_val == np.roll(in_val, 1))
+
+    def side(path: Path, kept: np.ndarray) -> Spool:
+        return Spool(
+            path, whole.dtype, whole.top, whole.lengths[kept], whole.sources.filter(kept), continues[kept]
+        )
+
+    return side(whole.path, ~in_val), side(val_path, in_val)

@@ -1,0 +1,1 @@
+"""Users' files as streams of text or tokens: a module a format."""
