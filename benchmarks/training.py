@@ -1,0 +1,199 @@
+"""A training step beside stock torch. Needs only torch, numba and numpy.
+
+    python benchmarks/training.py [--tokens train.tokens] [--shapes demo medium] [--peers ...] [--table-cost]
+
+With a GPU it first checks the GPU's losses against the CPU's. Add `--shapes full` there.
+"""
+
+import argparse
+import statistics
+import sys
+import time
+import types
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+# A bare image has the clone but no install.
+sys.modules.setdefault("gramgap", types.ModuleType("gramgap")).__path__ = [str(Path(__file__).parents[1])]
+
+from gramgap.models.batch import make_batch
+from gramgap.models.gpt import GPT, padded_vocabulary
+from gramgap.models.runtime import Runtime
+from gramgap.models.sampling import Dataset
+from gramgap.models.sequences import Stream, Windows
+from gramgap.models.settings import Model, Settings, Tables, Train
+from gramgap.models.trainer import Trainer
+
+SHAPES = {
+    "demo": (2048, Settings()),
+    "medium": (
+        8192,
+        Settings(model=Model(4, 4, 128, 256), tables=Tables(rows=1 << 20), train=Train(batch=16)),
+    ),
+    "full": (
+        8192,
+        Settings(
+            model=Model(8, 6, 768, 2048),
+            tables=Tables((2, 2, 2, 2, 3, 3, 3), hashes=2, lr=0.004, beta2=0.999),
+            train=Train(batch=72, accumulation=2),
+        ),
+    ),
+}
+PEERS = ["dense", "sparse", "sparse-bf16"]
+
+
+def trainer_for(tokens, vocab, settings, **train):
+    settings = replace(settings, train=replace(settings.train, **{"steps": 10**6, **train}))
+    windows = Windows.whole(Stream(tokens % vocab, np.array([0, len(tokens)]), vocab), settings.model.length)
+    dataset = Dataset(windows, windows.first(1), windows.first(1), None)
+    return Trainer(GPT(settings, vocab), dataset, Runtime.choose(settings.train))
+
+
+class StockGPT(nn.Module):
+    """The same network from torch's own parts, with our initial weights."""
+
+    def __init__(self, ours, sparse):
+        super().__init__()
+        self.ours, self.sparse = ours, sparse
+
+    def embed(self, inputs, rows):
+        x = self.ours.tokens(inputs) + self.ours.positions.weight
+        for table, row in zip(self.ours.memory.tables, rows, strict=True):
+            x = x + F.embedding(row, table.weight, sparse=self.sparse).view_as(x)
+        return x
+
+    def forward(self, x, targets):
+        for block in self.ours.blocks:
+            q, k, v = (
+                block.qkv(block.attention_norm(x)).unflatten(-1, (3, block.heads, -1)).permute(2, 0, 3, 1, 4)
+            )
+            mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+            x = x + block.attention_out(mixed.transpose(1, 2).flatten(2))
+            x = x + block.ffn_out(F.gelu(block.ffn_in(block.ffn_norm(x))))
+        logits = F.linear(self.ours.norm(x), self.ours.tokens.weight)
+        return F.cross_entropy(logits.flatten(0, 1).float(), targets)
+
+
+def stock_steps(trainer, peer):
+    """Dense tables with RMSprop, eager; or sparse ones with SparseAdam, compiled, in float32 or bfloat16."""
+    model, device, tables = (
+        StockGPT(trainer.model, peer != "dense"),
+        trainer.runtime.device,
+        trainer.settings.tables,
+    )
+    if peer == "dense":
+        body, table_optimizer = model, torch.optim.RMSprop(trainer.tables, tables.lr, tables.beta2)
+    else:
+        body, table_optimizer = torch.compile(model), torch.optim.SparseAdam(trainer.tables, tables.lr)
+    for step in range(1, 10**6):
+        batch = make_batch(trainer.dataset.training, trainer.schedule.rows(step), 3, torch.device(device))
+        contexts = batch.contexts.reshape(-1, 3)
+        rows = [torch.from_numpy(table.rows(contexts)).to(device) for table in trainer.model.memory.tables]
+        with torch.autocast(torch.device(device).type, torch.bfloat16, enabled=peer.endswith("bf16")):
+            loss = body(model.embed(batch.inputs, rows), batch.targets)
+        loss.backward()
+        for optimizer in trainer.adamw, table_optimizer:
+            optimizer.step()
+            optimizer.zero_grad()
+        yield loss.item()
+
+
+def our_steps(trainer):
+    return (event.online.mean for event in trainer.events())
+
+
+def measure(steps, seconds):
+    """The first step's loss, and the median seconds a step after warming up."""
+    first, times = next(steps), []
+    next(steps)
+    while sum(times) < seconds or len(times) < 5:
+        started = time.perf_counter()
+        next(steps)
+        times.append(time.perf_counter() - started)
+    steps.close()
+    return first, statistics.median(times)
+
+
+def matmul_peak(runtime):
+    size = 2048 if runtime.device == "cpu" else 8192
+    square = torch.randn(size, size, device=runtime.device).to(getattr(torch, runtime.precision))
+    return 2 * size**3 / measure((float((square @ square)[0, 0]) for _ in range(10**6)), 0.5)[1]
+
+
+def flops(vocab, settings):
+    shape = settings.model
+    weights = 12 * shape.layers * shape.width**2 + padded_vocabulary(vocab) * shape.width
+    return settings.train.batch * shape.length * (6 * weights + 6 * shape.layers * shape.length * shape.width)
+
+
+def check_gpu(tokens):
+    vocab, settings = SHAPES["demo"]
+    cpu, gpu = (
+        np.array(
+            list(
+                our_steps(trainer_for(tokens, vocab, settings, device=device, precision="float32", steps=10))
+            )
+        )
+        for device in ("cpu", "cuda")
+    )
+    np.testing.assert_allclose(gpu, cpu, atol=5e-3)
+    print(f"GPU and CPU losses agree over 10 steps, within {abs(gpu - cpu).max():.1e}")
+
+
+def compare(tokens, name, peers, seconds):
+    vocab, settings = SHAPES[name]
+    targets = settings.train.batch * settings.model.length
+    runtime = Runtime.choose(settings.train)
+    first, ours = measure(our_steps(trainer_for(tokens, vocab, settings)), seconds)
+    share = flops(vocab, settings) / ours / matmul_peak(runtime)
+    print(
+        f"{name}: {ours * 1e3:.1f} ms, {targets / ours:,.0f} tokens/s, {share:.0%} of matmul peak, {runtime}"
+    )
+    if runtime.device != "cpu":
+        print(f"  peak memory {torch.cuda.max_memory_allocated() / 1e9:.1f} GB")
+    for peer in peers:
+        loss, theirs = measure(stock_steps(trainer_for(tokens, vocab, settings), peer), seconds)
+        assert abs(loss - first) < 0.01, f"{peer} starts from another loss: {loss} against {first}"
+        print(
+            f"  {peer:12} {theirs * 1e3:7.1f} ms, {targets / theirs:9,.0f} tokens/s: ours is {theirs / ours:.2f}x"
+        )
+
+
+def table_cost(tokens, name, seconds):
+    vocab, settings = SHAPES[name]
+    for bits in 16, 20, 24 if name == "demo" else 22:
+        sized = replace(settings, tables=replace(settings.tables, rows=1 << bits, init="zero"))
+        bare = measure(our_steps(trainer_for(tokens, vocab, settings.without_memory())), seconds)[1]
+        full = measure(our_steps(trainer_for(tokens, vocab, sized)), seconds)[1]
+        print(
+            f"  tables of 2^{bits} rows: {full * 1e3:.1f} ms against {bare * 1e3:.1f} ms, {full / bare - 1:+.1%}"
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--tokens", type=Path, help="uint16 token ids; Zipf-distributed ones if left out")
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=["demo", "medium"])
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
+    parser.add_argument("--table-cost", action="store_true")
+    parser.add_argument("--seconds", type=float, default=3)
+    args = parser.parse_args()
+    size = 72 * 2048 * 40
+    zipf = np.random.default_rng(0).zipf(1.2, size).astype(np.uint16)
+    tokens = np.fromfile(args.tokens, np.uint16, size) if args.tokens else zipf
+    tokens = tokens[: len(tokens) // (72 * 2048) * 72 * 2048]  # whole batches, so that nothing recompiles
+    if torch.cuda.is_available():
+        check_gpu(tokens)
+    for name in args.shapes:
+        compare(tokens, name, args.peers, args.seconds)
+        if args.table_cost:
+            table_cost(tokens, name, args.seconds)
+
+
+if __name__ == "__main__":
+    main()

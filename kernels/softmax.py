@@ -1,0 +1,76 @@
+"""Cross-entropy and its gradient in two passes over the logits, in place.
+
+Logits are float32, or bfloat16 seen as uint16, which numpy and numba have no type for.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import overload
+
+from .compiled import kernel
+
+FAST = {"reassoc", "contract", "nsz"}  # never "nnan": a run that diverges must show it
+LOG2_E = np.float32(1.4426950408889634)
+ROUND = np.float32(1.5 * 2**23)  # adding it leaves a float's nearest integer in the low bits
+
+
+def _load(value: Any) -> Any: ...
+def _store(like: Any, value: Any) -> Any: ...
+
+
+@overload(_load, strict=False)
+def _load_for(value: Any) -> Any:
+    if value == types.uint16:
+        return lambda value: np.uint32(np.uint32(value) << np.uint32(16)).view(np.float32)
+    return lambda value: value
+
+
+@overload(_store, strict=False)
+def _store_for(like: Any, value: Any) -> Any:
+    if like.dtype == types.uint16:
+        return lambda like, value: np.uint16(
+            np.uint32(np.float32(value).view(np.uint32) + np.uint32(0x8000)) >> 16
+        )
+    return lambda like, value: value
+
+
+@kernel(fastmath={"contract"})
+def _exp(x: np.float32) -> np.float32:
+    """e^x for x <= 0, within 3e-7 of itself, in operations that vectorise."""
+    power = x * LOG2_E
+    power = np.float32(-60) if power < np.float32(-60) else power  # products of it stay clear of denormals
+    rounded = np.float32(power + ROUND)
+    f = power - (rounded - ROUND)
+    series = np.float32(1.3276472e-3) * f + np.float32(9.6755413e-3)
+    series = (series * f + np.float32(5.5507133e-2)) * f + np.float32(0.24022120)
+    series = (series * f + np.float32(0.69314697)) * f + np.float32(1.0000001)
+    return series * np.uint32(np.uint32(rounded.view(np.uint32) + np.uint32(127)) << np.uint32(23)).view(
+        np.float32
+    )
+
+
+@kernel()
+def _largest(row: np.ndarray) -> np.float32:
+    """Compared as integers, because a float maximum does not vectorise unless NaN is ruled out."""
+    best = np.int32(-(2**31))
+    for j in range(len(row)):
+        bits = np.float32(_load(row[j])).view(np.int32)
+        best = max(best, np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF)))
+    return np.int32(best ^ ((best >> 31) & 0x7FFFFFFF)).view(np.float32)
+
+
+@kernel(fastmath=FAST)
+def softmax_in_place(logits: np.ndarray, targets: np.ndarray, losses: np.ndarray, totals: np.ndarray) -> None:
+    """Fill `losses` and `totals`, and leave in each row of `logits` its loss's gradient times its total."""
+    for i in range(len(logits)):
+        row = logits[i]
+        top, chosen = _largest(row), _load(row[targets[i]])
+        total = np.float32(0)
+        for j in range(len(row)):
+            weight = _exp(_load(row[j]) - top)
+            total += weight
+            row[j] = _store(row, weight)
+        row[targets[i]] = _store(row, _exp(chosen - top) - total)
+        losses[i], totals[i] = np.log(total) + (top - chosen), total

@@ -1,0 +1,83 @@
+"""The output head with its loss, a chunk of targets at a time, so that all logits never exist at once."""
+
+import threading
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..kernels.softmax import softmax_in_place
+
+CHUNK_LOGITS = {"cpu": 1 << 22, "cuda": 1 << 27}  # on a CPU, what stays in cache
+_buffers = threading.local()
+
+
+def head_losses(hidden: Tensor, embedding: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """The summed loss, which carries the gradient, and each target's loss, which does not."""
+    learn = torch.is_grad_enabled() and (hidden.requires_grad or embedding.requires_grad)
+    dtype = compute_dtype(hidden)
+    with torch.autocast(hidden.device.type, enabled=False):
+        result: Any = _Head.apply(hidden, embedding, targets, dtype, learn)
+    return result
+
+
+def compute_dtype(like: Tensor) -> torch.dtype:
+    device = like.device.type
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else like.dtype
+
+
+class _Head(torch.autograd.Function):
+    """Takes the gradients during the forward pass, while each chunk's logits are still at hand."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, hidden: Tensor, embedding: Tensor, targets: Tensor, dtype: torch.dtype, learn: bool
+    ) -> tuple[Tensor, Tensor]:
+        weight = embedding.to(dtype)
+        softmax = softmax_compiled if hidden.is_cpu else softmax_portable
+        chunk = max(64, CHUNK_LOGITS.get(hidden.device.type, 1 << 24) // len(weight) // 64 * 64)
+        losses = hidden.new_empty(len(hidden), dtype=torch.float32)
+        if learn:
+            ctx.gradients = torch.empty_like(hidden), torch.zeros_like(embedding)
+        for first in range(0, len(hidden), chunk):
+            part = slice(first, first + chunk)
+            states = hidden[part]
+            logits = torch.mm(states.to(dtype), weight.T, out=_logits_buffer(len(states), weight))
+            totals = softmax(logits, targets[part], losses[part])[:, None]
+            if learn:  # dividing the narrow side by the totals saves a third pass over the logits
+                torch.div(logits @ weight, totals, out=ctx.gradients[0][part])
+                ctx.gradients[1].add_(logits.T @ (states / totals).to(dtype))
+        ctx.mark_non_differentiable(losses)
+        return losses.sum(), losses
+
+    @staticmethod
+    def backward(ctx: Any, *outer: Tensor) -> tuple[Tensor | None, ...]:
+        return *(gradient * outer[0] for gradient in ctx.gradients), None, None, None
+
+
+def _logits_buffer(rows: int, weight: Tensor) -> Tensor:
+    """On a CPU, fresh memory costs more in page faults than the product that fills it."""
+    size = rows * len(weight)
+    if not weight.is_cpu:
+        return weight.new_empty(rows, len(weight))
+    held: Tensor | None = getattr(_buffers, "logits", None)
+    if held is None or held.dtype != weight.dtype or len(held) < size:
+        held = _buffers.logits = weight.new_empty(size)
+    return held[:size].view(rows, -1)
+
+
+def softmax_compiled(logits: Tensor, targets: Tensor, losses: Tensor) -> Tensor:
+    """Fill `losses`, turn `logits` into their gradient times a total per row, and return the totals."""
+    totals = torch.empty_like(losses)
+    raw = logits.view(torch.uint16) if logits.dtype == torch.bfloat16 else logits
+    softmax_in_place(raw.numpy(), targets.numpy(), losses.numpy(), totals.numpy())
+    return totals
+
+
+def softmax_portable(logits: Tensor, targets: Tensor, losses: Tensor) -> Tensor:
+    """The same for any device."""
+    log_p = logits.log_softmax(-1, dtype=torch.float32)
+    torch.neg(log_p.gather(1, targets[:, None])[:, 0], out=losses)
+    torch.exp(log_p, out=logits)
+    logits.scatter_(1, targets[:, None], torch.expm1(-losses).to(logits.dtype)[:, None])
+    return torch.ones_like(losses)

@@ -1,0 +1,86 @@
+"""Where and how a model runs: device, precision and threads. They decide the rounding of every result."""
+
+import ctypes
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+
+from ..kernels.compiled import cores
+from ..kernels.errors import GramgapError
+from .settings import Train
+
+T = TypeVar("T")
+MOST_LANES = 8  # more would queue for the GIL
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: str
+    precision: str
+    threads: int
+
+    @classmethod
+    def choose(cls, train: Train) -> "Runtime":
+        device = train.device
+        if device == "auto":
+            device = "cuda" if torch.cuda.is_available() else "cpu"
+        usable = ["cpu", *["cuda"] * torch.cuda.is_available()]
+        usable += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+        if device not in usable:
+            raise GramgapError(f"train.device is {device!r}, but this machine has only {', '.join(usable)}.")
+        precision = train.precision
+        if precision == "auto":
+            precision = "bfloat16" if _has_bfloat16(device) else "float32"
+        return cls(device, precision, train.threads or cores())
+
+    @property
+    def lanes(self) -> int:
+        """How many parts of a batch run side by side.
+
+        A small model's operations are too short to share among cores, so each core takes whole sequences.
+        """
+        return min(self.threads, MOST_LANES) if self.device == "cpu" else 1
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(
+            torch.device(self.device).type, torch.bfloat16, enabled=self.precision == "bfloat16"
+        )
+
+    @contextmanager
+    def spread(self) -> Iterator["Spread"]:
+        """Yield a `map` that runs on the lanes and returns a list."""
+        before, each = torch.get_num_threads(), self.threads // self.lanes
+        _keep_freed_memory()
+        torch.set_num_threads(each)
+        try:
+            with ThreadPoolExecutor(self.lanes, initializer=torch.set_num_threads, initargs=(each,)) as pool:
+                yield (lambda work, items: list(pool.map(work, items))) if self.lanes > 1 else in_turn
+        finally:
+            torch.set_num_threads(before)
+
+
+Spread = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
+
+
+def in_turn(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    return list(map(work, items))
+
+
+def _has_bfloat16(device: str) -> bool:
+    if device != "cpu":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def _keep_freed_memory() -> None:
+    """By default glibc hands each step's activations back to the kernel, and faults them in again."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        mallopt(trim_threshold, 1 << 30)
+        mallopt(top_pad, 64 << 20)
+        mallopt(mmap_threshold, 32 << 20)

@@ -1,0 +1,99 @@
+"""The sequences that a run trains on, and the fixed samples that it is probed and traced on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .sequences import BlockRows, Sequences, Stream, Windows
+from .settings import Settings, require
+
+FEWEST_DOCUMENTS = 256  # a probe of long documents takes a part of this many, rather than all of a few
+
+Weight = Callable[[Stream, np.ndarray], np.ndarray]  # (stream, places) -> chance of keeping each
+
+
+@dataclass(frozen=True)
+class Dataset:
+    training: Sequences
+    train_probe: Sequences
+    val_probe: Sequences
+    val_trace: Sequences | None  # scored after every step, on the positions that training scores
+
+
+def sample_documents(stream: Stream, starts: np.ndarray, length: int, rows: int, seed: list[int]) -> Windows:
+    """Documents drawn evenly from the whole split, until they fill `rows` windows."""
+    rng, budget = np.random.default_rng(seed), rows * length
+    drawn = rng.permutation(np.flatnonzero(np.diff(starts)))
+    sizes = starts[drawn + 1] - starts[drawn]
+    enough = max(int(np.searchsorted(np.cumsum(sizes), budget)) + 1, min(FEWEST_DOCUMENTS, rows))
+    drawn = np.sort(drawn[:enough])
+    first, sizes = starts[drawn], starts[drawn + 1] - starts[drawn]
+    if sizes.sum() > 2 * budget:  # the same share of each, so that every target is still equally likely
+        kept = np.ceil(sizes * (budget / sizes.sum())).astype(np.int64)
+        first, sizes = first + rng.integers(0, sizes - kept + 1), kept
+    return Windows(stream, length, np.stack([first, first + sizes], axis=1))
+
+
+def text_dataset(settings: Settings, train: Stream, val: Stream, starts: dict[str, np.ndarray]) -> Dataset:
+    length, probe, seed = settings.model.length, settings.probe, settings.data.seed
+    traced_rows = probe.trace_batches * settings.train.batch
+    val_trace = None
+    if probe.trace:
+        val_trace = sample_documents(val, starts["val"], length, traced_rows, [seed, 2]).first(traced_rows)
+    return Dataset(
+        Windows.whole(train, length),
+        sample_documents(train, starts["train"], length, probe.sequences, [seed, 0]),
+        sample_documents(val, starts["val"], length, probe.sequences, [seed, 1]),
+        val_trace,
+    )
+
+
+def occurrences(stream: Stream, order: int) -> np.ndarray:
+    """Running total, by document, of the targets that have a whole context. It starts at 0."""
+    return np.concatenate([[0], np.cumsum(np.maximum(np.diff(stream.borders) - order, 0))])
+
+
+def draw_occurrences(
+    stream: Stream, order: int, count: int, seed: list[int], weight: Weight | None
+) -> np.ndarray:
+    """Places in random order. Unweighted draws never repeat a place, so there may be fewer than `count`."""
+    rng, totals = np.random.default_rng(seed), occurrences(stream, order)
+
+    def places(ranks: np.ndarray) -> np.ndarray:
+        document = np.searchsorted(totals, ranks, side="right") - 1
+        return stream.borders[document] + order + ranks - totals[document]
+
+    if weight is None:
+        return places(rng.choice(totals[-1], min(count, totals[-1]), replace=False))
+    kept: list[np.ndarray] = []
+    while sum(map(len, kept)) < count:
+        offered = places(rng.integers(0, totals[-1], max(count, 1 << 16)))
+        kept.append(offered[rng.random(len(offered)) < weight(stream, offered)])
+    return np.concatenate(kept)[:count]
+
+
+def block_dataset(
+    settings: Settings, train: Stream, val: Stream, count: int, weight: Weight | None
+) -> Dataset:
+    order, length, probe, seed = settings.order, settings.model.length, settings.probe, settings.data.seed
+    val = train if settings.blocks.val == "resampled" else val
+    require(
+        occurrences(val, order)[-1] > 0,
+        f"No val document is longer than {order} tokens, so it has no blocks.",
+    )
+    score_all, per_row = settings.blocks.loss == "all", length // (order + 2)
+
+    def blocks(stream: Stream, count: int, purpose: int, score_all: bool) -> BlockRows:
+        drawn = draw_occurrences(stream, order, count, [seed, purpose], weight)
+        return BlockRows(stream, length, order, drawn, score_all)
+
+    training = blocks(train, count, 0, score_all)
+    return Dataset(
+        training,
+        replace(training, occurrences=training.occurrences[: probe.sequences * per_row], score_all=False),
+        blocks(val, probe.sequences * per_row, 1, False),
+        blocks(val, probe.trace_batches * settings.train.batch * per_row, 2, score_all)
+        if probe.trace
+        else None,
+    )

@@ -1,0 +1,146 @@
+"""Corpus tokens laid out as the sequences that a model reads: running text, or shuffled blocks.
+
+Each cell of a sequence predicts one token. Its input is the token before, or the start token where
+the document or block begins, so every token is a target.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Documents laid end to end. A token's index is its place."""
+
+    tokens: np.ndarray
+    borders: np.ndarray  # places that no context crosses, from 0 to len(tokens)
+    start: int  # the id of the start token, which also ends each block
+
+    def depth(self, places: np.ndarray) -> np.ndarray:
+        """How many tokens of its document lie before each place."""
+        return places - self.borders[np.searchsorted(self.borders[:-1], places, side="right") - 1]
+
+
+class Cells(NamedTuple):
+    """Arrays of shape [sequences, length]."""
+
+    place: np.ndarray
+    target: np.ndarray
+    reach: np.ndarray  # tokens before the target in its document or block, across window borders
+    visible: np.ndarray  # those of them that are in the sequence
+    resets: np.ndarray  # a document, block or window starts here
+    idx: np.ndarray  # the target's number among all that are scored; -1 where none is
+
+
+class Targets(NamedTuple):
+    """Who the scored targets are, in order of idx."""
+
+    place: np.ndarray  # a separator has the place of its block's `next`
+    depth: np.ndarray  # how many tokens before it may serve as its context; -1 for a separator
+    visible: np.ndarray
+    target: np.ndarray
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Spans of a stream, joined and cut into windows. The last window is padded."""
+
+    stream: Stream
+    length: int
+    spans: np.ndarray  # [spans, 2]: first place, last place + 1
+
+    @classmethod
+    def whole(cls, stream: Stream, length: int) -> "Windows":
+        return cls(stream, length, np.array([[0, len(stream.tokens)]]))
+
+    @cached_property
+    def _offsets(self) -> np.ndarray:
+        return np.concatenate([[0], np.cumsum(self.spans[:, 1] - self.spans[:, 0])])
+
+    @property
+    def size(self) -> int:
+        """How many targets are scored."""
+        return int(self._offsets[-1])
+
+    def __len__(self) -> int:
+        return -(-self.size // self.length)
+
+    def count(self, rows: np.ndarray) -> int:
+        return int(np.minimum(self.size - rows * self.length, self.length).sum())
+
+    def first(self, rows: int) -> "Windows":
+        room = np.maximum(rows * self.length - self._offsets[:-1], 0)
+        spans = np.stack([self.spans[:, 0], np.minimum(self.spans[:, 1], self.spans[:, 0] + room)], axis=1)
+        return Windows(self.stream, self.length, spans[room > 0])
+
+    def cells(self, rows: np.ndarray) -> Cells:
+        column = np.arange(self.length)
+        offset = rows[:, None] * self.length + column
+        real = offset < self.size
+        offset = np.minimum(offset, self.size - 1)
+        span = np.searchsorted(self._offsets, offset, side="right") - 1
+        into_span = offset - self._offsets[span]
+        place = self.spans[span, 0] + into_span
+        reach = self.stream.depth(place)
+        run = np.minimum(column, into_span)  # cells since the window or span began
+        visible, resets = np.minimum(reach, run + 1), np.minimum(reach, run) == 0
+        return Cells(place, self.stream.tokens[place], reach, visible, resets, np.where(real, offset, -1))
+
+    def targets(self, rows: np.ndarray) -> Targets:
+        cells = self.cells(rows)
+        return Targets(
+            *(each[cells.idx >= 0] for each in (cells.place, cells.reach, cells.visible, cells.target))
+        )
+
+
+@dataclass(frozen=True)
+class BlockRows:
+    """Occurrences laid out as `c0 .. cn-1 next SEP`, as many whole blocks as fit, then padding."""
+
+    stream: Stream
+    length: int
+    order: int
+    occurrences: np.ndarray  # the place of each block's `next`
+    score_all: bool = False  # every position of a block, or `next` alone
+
+    @property
+    def size(self) -> int:
+        return len(self.occurrences) * (self.order + 2 if self.score_all else 1)
+
+    @property
+    def per_row(self) -> int:
+        return self.length // (self.order + 2)
+
+    def __len__(self) -> int:
+        return -(-len(self.occurrences) // self.per_row)
+
+    def count(self, rows: np.ndarray) -> int:
+        blocks = np.minimum(len(self.occurrences) - rows * self.per_row, self.per_row).sum()
+        return int(blocks) * (self.size // len(self.occurrences))
+
+    def cells(self, rows: np.ndarray) -> Cells:
+        slot, within = np.divmod(np.arange(self.length), self.order + 2)
+        block = rows[:, None] * self.per_row + slot
+        real = (slot < self.per_row) & (block < len(self.occurrences))
+        reach = np.where(real, within, 0)
+        place = self.occurrences[np.where(real, block, 0)] - self.order + reach
+        tokens = self.stream.tokens.take(place, mode="clip").astype(np.int64)
+        target = np.where(reach > self.order, self.stream.start, tokens)
+        idx = (
+            block * (self.order + 2) + within if self.score_all else np.where(within == self.order, block, -1)
+        )
+        return Cells(place, target, reach, reach, reach == 0, np.where(real, idx, -1))
+
+    def targets(self, rows: np.ndarray) -> Targets:
+        cells = self.cells(rows)
+        place, within, target = (each[cells.idx >= 0] for each in (cells.place, cells.reach, cells.target))
+        separator = within > self.order
+        place = place - separator
+        depth = np.select([separator, within == self.order], [-1, self.stream.depth(place)], 0)
+        return Targets(place, depth, within, target)
+
+
+Sequences = Windows | BlockRows

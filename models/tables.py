@@ -1,0 +1,127 @@
+"""N-gram memory: tables whose rows are chosen by the last few tokens."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ..kernels.rows import gather_contexts, hash_rows
+from .batch import send
+from .settings import Tables, require
+
+if TYPE_CHECKING:
+    from ..kernels.count import Counts
+
+
+class Table(nn.Module):
+    """One order's rows. Each hash has its own rows and fills its own share of the width."""
+
+    def __init__(
+        self, order: int, width: int, settings: Tables, seed: Sequence[int], counts: "Counts | None"
+    ) -> None:
+        super().__init__()
+        self.order, self.settings, self.seed, self.counts = order, settings, seed, counts
+        self.masks: list[tuple[int, int]] = []  # inclusive ranges of r that read no row
+        self.reseed(0)
+        exact = settings.addressing == "exact"
+        require(counts is not None or not (exact or settings.min_r), "Exact rows and min_r need counts.")
+        if exact and counts is not None:
+            kept = counts.r >= settings.min_r
+            self.row_of_context = np.cumsum(kept) - 1
+            shape = int(kept.sum()), width
+        else:
+            shape = settings.hashes * settings.rows, width // settings.hashes
+        # One more row, always zero, for positions that have none. numpy asks for huge pages; torch does not.
+        self.weight = nn.Parameter(torch.from_numpy(np.zeros((shape[0] + 1, shape[1]), np.float32)))
+        self.bound = (3 / width) ** 0.5
+        if settings.init == "uniform":
+            self.reset()
+
+    def reset(self) -> None:
+        """Back to the initial rows."""
+        weight = self.weight.detach()[:-1]
+        if self.settings.init == "zero":
+            weight.zero_()
+            return
+        values = weight.numpy() if weight.is_cpu else np.empty(weight.shape, np.float32)
+        np.random.default_rng(self.seed).random(dtype=np.float32, out=values)
+        weight.copy_(torch.from_numpy(values)).mul_(2 * self.bound).sub_(self.bound)
+
+    def reseed(self, times: int) -> None:
+        self.hash_seed = int(np.random.SeedSequence([*self.seed, times]).generate_state(1)[0])
+
+    def rows(self, contexts: np.ndarray) -> np.ndarray:
+        """[positions, n >= order] -> [positions, hashes], with -1 for no row."""
+        settings = self.settings
+        hashed = hash_rows(contexts, self.order, settings.hashes, settings.rows, self.hash_seed)
+        if self.counts is None:
+            return hashed
+        index = self.counts.find(contexts.ravel(), np.arange(1, len(contexts) + 1) * contexts.shape[1])
+        r = np.where(index >= 0, self.counts.r[index], 0)
+        allowed = r >= settings.min_r
+        for low, high in self.masks:
+            allowed &= (r < low) | (r > high)
+        if settings.addressing == "exact":
+            return np.where(allowed & (r > 0), self.row_of_context[index], -1)[:, None]
+        return np.where(allowed[:, None], hashed, -1)
+
+    def forward(self, contexts: np.ndarray) -> Tensor:
+        """[B, T, n] -> [B, T, width]"""
+        rows, device = self.rows(contexts.reshape(-1, contexts.shape[-1])), self.weight.device
+        if self.counts is None:
+            read = F.embedding(send(rows, device), self.weight, sparse=True)
+        else:
+            read = F.embedding(send(rows % len(self.weight), device), self.weight, sparse=True)
+            read = read * send(rows >= 0, device)[..., None]
+        return read.view(*contexts.shape[:2], -1)
+
+
+class NgramMemory(nn.Module):
+    """Add `memory(inputs)` to any model's token embeddings, and train it with `TableOptimizer`.
+
+    With a `separator`, no n-gram reaches back past one.
+    """
+
+    def __init__(
+        self,
+        width: int,
+        settings: Tables | None = None,
+        *,
+        separator: int | None = None,
+        seed: int = 0,
+        counts: "Mapping[int, Counts] | None" = None,
+    ) -> None:
+        super().__init__()
+        self.settings = settings = settings or Tables()
+        require(width % settings.hashes == 0, "The width must be a multiple of the number of hashes.")
+        self.separator = separator
+        # A table's seed does not depend on the tables of other orders, so retraining without one keeps the rest.
+        copies = [settings.orders[:i].count(order) for i, order in enumerate(settings.orders)]
+        for name, order, copy in zip(settings.names, settings.orders, copies, strict=True):
+            table = Table(order, width, settings, (seed, order, copy), (counts or {}).get(order))
+            self.add_module(name.replace(".", "_"), table)
+
+    @property
+    def tables(self) -> list[Table]:
+        return [table for table in self.children() if isinstance(table, Table)]
+
+    def read(self, contexts: np.ndarray) -> dict[int, Tensor]:
+        """The summed rows of each order."""
+        reads: dict[int, Tensor] = {}
+        for table in self.tables:
+            read = table(contexts)
+            reads[table.order] = reads[table.order] + read if table.order in reads else read
+        return reads
+
+    @torch.compiler.disable
+    def forward(self, inputs: Tensor) -> Tensor:
+        """[B, T] token ids -> [B, T, width]. Position t reads the n-grams that end at input t."""
+        tokens, column = inputs.cpu().numpy(), np.arange(inputs.shape[1])
+        reach = column - np.maximum.accumulate(np.where(tokens == self.separator, column, -1), axis=1)
+        places, order = np.arange(1, tokens.size + 1), max(self.settings.orders)
+        contexts = gather_contexts(tokens.ravel(), places, reach.ravel(), order, -1)
+        first, *others = self.read(contexts.reshape(*tokens.shape, order)).values()
+        return sum(others, first)
