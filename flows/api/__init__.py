@@ -8,13 +8,39 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ...kernels.errors import GramgapError as GramgapError
+    from ..config import configure as configure
     from .corpora import builtin_corpus as builtin_corpus
+    from .corpora import export_corpus as export_corpus
     from .corpora import ingest as ingest
+    from .queries import headline as headline
+    from .queries import runs as runs
+    from .queries import sql as sql
+    from .reports import report as report
+    from .study import check_study as check_study
+    from .study import control_name as control_name
+    from .study import default_name as default_name
+    from .study import run as run
+    from .study import train_with_control as train_with_control
+    from .training import dry_run as dry_run
+    from .training import train as train
 
 _HOMES = {
     "GramgapError": "...kernels.errors",
     "builtin_corpus": ".corpora",
+    "export_corpus": ".corpora",
     "ingest": ".corpora",
+    "configure": "..config",
+    "sql": ".queries",
+    "runs": ".queries",
+    "headline": ".queries",
+    "train": ".training",
+    "dry_run": ".training",
+    "run": ".study",
+    "default_name": ".study",
+    "control_name": ".study",
+    "check_study": ".study",
+    "train_with_control": ".study",
+    "report": ".reports",
 }
 
 

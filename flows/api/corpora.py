@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ...warehouse.corpus import Corpus
+from ...warehouse.export import export
 from ...warehouse.files import fingerprint
 from ...warehouse.ingestion.request import Request
 from ...warehouse.ingestion.splitting import SeededSplit
@@ -56,6 +57,20 @@ def builtin_corpus(
         return Writer(texts, SeededSplit(), vocab_size=vocab_size, progress=progress).write(folder)
 
     return _publish(Warehouse(warehouse), f"stdlib-{id[:6]}", id, write)
+
+
+def export_corpus(
+    corpus: Corpus | str,
+    folder: str | os.PathLike[str],
+    *,
+    separator: int | None = None,
+    raw: bool = False,
+    warehouse: Warehouse | str | Path | None = None,
+) -> list[Path]:
+    """Write token arrays, as .npy or as `raw` headerless .bin. A `separator` ends each document."""
+    if isinstance(corpus, str):
+        corpus = Corpus.open(Warehouse(warehouse), corpus)
+    return export(corpus, Path(folder), separator, raw)
 
 
 def _listed(paths: Paths | None) -> list[str | os.PathLike[str]]:

@@ -1,5 +1,6 @@
 """Commands that bring a corpus in and take it out."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -80,3 +81,15 @@ def ingest(
         print(f"{split:>5}: {facts['documents'][split]:,} documents, {tokens:,} tokens")
     for note in facts["notes"]:
         print(progress.printable(note))
+
+
+def export(
+    corpus: CorpusArgument,
+    out: Annotated[Path, Option(metavar="DIR", help="Where the arrays go.")],
+    separator: Annotated[int | None, Option(metavar="ID", help="A token to end each document.")] = None,
+    raw: Annotated[bool, Option("--raw", help="Write headerless .bin, as nanoGPT reads, not .npy.")] = False,
+    warehouse: WarehouseOption = None,
+) -> None:
+    """Write a corpus as token arrays."""
+    for path in api.export_corpus(corpus, out, separator=separator, raw=raw, warehouse=warehouse):
+        print(progress.printable(path))

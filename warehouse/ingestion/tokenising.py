@@ -12,6 +12,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from ...kernels.errors import GramgapError
 from ..readers.records import Text, Tokens
+from ..readers.text import MAX_LINE
 
 BPE_SIZES = range(256, (1 << 20) + 1)
 BPE_CHARACTERS = 1 << 28  # enough to settle the merges, and it bounds the trainer's memory
@@ -104,18 +105,23 @@ def _ids(texts: list[str], tokenizer: Tokenizer) -> list[list[int]]:
 
 
 def _parts(records: Iterable[Text], tokenizer: Tokenizer) -> Iterator[_Part]:
-    """Cut long documents between tokens.
+    """Cut long documents where a word ends.
 
     A part starts with the text before its cut, so that the tokenizer never takes it for a beginning.
     """
     held, lead = "", 0
     for text, source, ends in records:
-        held, start = held + text, 0
-        for near in range(PART, len(held) - PART, PART):
+        held, start, tried = held + text, 0, len(held) - PART
+        for near in range(max(PART, tried), len(held) - PART, PART):
             if cut := _cut_near(near, held, tokenizer):
                 yield _Part(Text(held[start : cut[0]], ends=False), lead)
                 start, lead = cut[0] - LEAD, cut[1]
         held = held[start:]
+        if len(held) > MAX_LINE:
+            raise GramgapError(
+                f"The text runs for over {MAX_LINE:,} characters without the end of a word, near "
+                f"{held[-40:]!r}. Break it into lines, or tokenise it yourself and ingest the ids."
+            )
         if ends:
             yield _Part(Text(held, source), lead)
             held, lead = "", 0
@@ -124,7 +130,7 @@ def _parts(records: Iterable[Text], tokenizer: Tokenizer) -> Iterator[_Part]:
 def _cut_near(near: int, text: str, tokenizer: Tokenizer) -> tuple[int, int] | None:
     """A cut that what follows does not affect, and how many tokens the `LEAD` characters before it make."""
     word_ends = [match.start() for match in islice(WORD_END.finditer(text, near, near + PART // 2), 64)]
-    for cut in sorted(word_ends, key=lambda at: text[at] != " ")[:16] or range(near, near + 16):
+    for cut in sorted(word_ends, key=lambda at: text[at] != " ")[:16]:
         before, both = _ids([text[cut - LEAD : cut], text[cut - LEAD : cut + LEAD]], tokenizer)
         if both[: len(before)] == before:
             return cut, len(before)

@@ -41,10 +41,10 @@ class Writer:
             spools = self._as_given(folder, self.val)
             overlap = self._overlap(*spools)
         if not spools[0].lengths.any():
-            raise GramgapError("The train input is empty: it holds no text and no tokens. Check --train.")
+            raise _empty(self.train, "train")
         if not spools[1].lengths.any():
             if not isinstance(self.val, SeededSplit):
-                raise GramgapError("The val input is empty: it holds no text and no tokens. Check --val.")
+                raise _empty(self.val, "val")
             self.notes.append("Nothing fell to val, so this corpus can be counted but gives no gap.")
         vocab_size = self._settle_vocabulary(folder, spools)
         for split, spool in zip(SPLITS, spools, strict=True):
@@ -62,6 +62,7 @@ class Writer:
 
     def _as_given(self, folder: Path, val: Documents) -> tuple[Spool, Spool]:
         if self._needs_bpe():
+            next(iter(_Only(Text, val)), None)  # ids cannot be from a tokenizer that is yet to be trained
             self._train_bpe(record.text for record in _Only(Text, self.train))
         train = self._bordered(self._spool(folder, "train", self.train), self.train, "train input")
         return train, self._bordered(self._spool(folder, "val", val), val, "val input")
@@ -139,6 +140,13 @@ class Writer:
 
 def holds_text(documents: Iterable[Text | Tokens]) -> bool:
     return isinstance(next(iter(documents), None), Text)
+
+
+def _empty(documents: Documents, split: SplitName) -> GramgapError:
+    paths = [str(file.path) for file in documents.files[:3]] if isinstance(documents, Stream) else []
+    return GramgapError(
+        f"The {split} input is empty: {', '.join(paths)} holds no text or tokens. Check --{split}."
+    )
 
 
 def _borderless(documents: Documents) -> bool:

@@ -77,7 +77,8 @@ def _in_folder(folder: Path, format: str | None, skipped: Counter[str]) -> list[
     found: dict[Path, str | None] = {}
     for root, _, names in os.walk(folder, onerror=_raise, followlinks=True):
         for path in (Path(root, name) for name in names):
-            if SIDE_FILES.search(path.relative_to(folder).as_posix()):
+            of_dolma = path.name.endswith(".csv.gz") and path.with_suffix("").with_suffix(".npy").exists()
+            if of_dolma or SIDE_FILES.search(path.relative_to(folder).as_posix()):
                 skipped["hidden files and other tools' side files"] += 1
             else:
                 path = _indexed_by(path)

@@ -23,13 +23,12 @@ class Stream:
     def __init__(self, files: list[File], reading: Reading) -> None:
         self.files, self.reading = files, reading
         self.skipped: Counter[str] = Counter()
-        self.files_read = 0
         self._has_borders = reading.separator is not None or any(
             format != "text" and not FORMATS[format].runs_on for _, format in files
         )
 
     def __iter__(self) -> Iterator[Text | Tokens]:
-        self.skipped, self.files_read = Counter(), 0
+        self.skipped = Counter()
         for name, files in groupby(self.files, key=lambda file: file.format):
             format, records = FORMATS[name], (record for file in files for record in self._read(file))
             if format.runs_on:
@@ -66,7 +65,6 @@ class Stream:
                 f"{file.path} cannot be read as {file.format}: {str(error).strip().rstrip('.')}. "
                 "Check that it is whole, or give its --format or --encoding."
             ) from error
-        self.files_read += 1
 
     def _check_ids(self, record: Tokens, path: Path) -> None:
         size = self.reading.vocab_size or MAX_VOCAB

@@ -1,0 +1,161 @@
+import csv
+import io
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from corpora.corpus_files import texts_of, write_jsonl
+
+TEXTS = ["", 'He said "yes", twice;\nthen left.\n', "Привет, 世界 🌍 \u2028 مرحبا", " \tindented\x1b[0m"]
+SOURCES = ["web", "books", None, "web"]
+ROWS = [{"text": text, "source": source} for text, source in zip(TEXTS, SOURCES, strict=True)]
+JSONL = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
+
+
+def as_csv(delimiter=",", header=("text", "source")):
+    file = io.StringIO()
+    csv.writer(file, delimiter=delimiter, lineterminator="\n").writerows([header, *map(dict.values, ROWS)])
+    return file.getvalue()
+
+
+def from_windows(text):
+    return ("\ufeff" + text.replace("\n", "\r\n")).encode()
+
+
+def in_arrow_file():
+    sink, table = io.BytesIO(), pa.Table.from_pylist(ROWS)
+    with pa.ipc.new_file(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue()
+
+
+def in_parquet(kind):
+    sink = io.BytesIO()
+    pq.write_table(pa.table({"Text": pa.array(TEXTS, kind), "source": SOURCES}), sink)
+    return sink.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options"),
+    [
+        ("a.jsonl", JSONL.encode(), {}),
+        ("A.JSONL", from_windows("\n" + JSONL.replace('"text"', '"Text"') + "\n \n"), {}),
+        ("a.json.gz", pa.compress(JSONL.encode(), "gzip", asbytes=True), {}),
+        ("a.jsonl.zst", pa.compress(JSONL.encode(), "zstd", asbytes=True), {}),
+        ("a.jsonl", JSONL.encode("utf-16"), {"encoding": "utf-16"}),
+        ("a.data", JSONL.replace('"text"', '"body"').encode(), {"format": "jsonl", "text_column": "body"}),
+        ("a.csv", as_csv().encode(), {}),
+        ("a.csv", from_windows("\n" + as_csv(";", (" TEXT", "Source")) + ";\n\n"), {}),
+        ("a.tsv", as_csv("\t").encode(), {}),
+        ("a.parquet", in_parquet(pa.large_string()), {}),
+        ("no suffix", in_parquet(pa.dictionary(pa.int32(), pa.string())), {}),
+        ("a.arrow", in_arrow_file(), {}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_tables_as_people_save_them(name, content, options, folder, ingest):
+    (folder / name).write_bytes(content)
+    corpus = ingest(folder / name, vocab_size=260, **options)
+    assert texts_of(corpus) == TEXTS
+    assert corpus.train.documents["source"].to_pylist() == SOURCES
+
+
+def test_a_folder_of_text_is_read_in_natural_order(folder, ingest):
+    (folder / "part").mkdir()
+    for name, text in zip(["2.txt", "10.TXT", "11.md", "part/1.txt"], TEXTS, strict=True):
+        (folder / name).write_bytes(from_windows(text))
+    (folder / ".DS_Store").write_bytes(b"\0")
+    (folder / "cover.png").write_bytes(b"\x89PNG")
+    corpus = ingest(folder, vocab_size=260)
+    assert texts_of(corpus) == TEXTS
+    assert "Skipped files in a folder that are not text: 1." in corpus.artefact["notes"]
+    assert sum(corpus.artefact["skipped"].values()) == 2
+
+
+def test_what_is_skipped_is_counted_by_reason(folder, ingest):
+    (folder / "a.jsonl").write_text('{"text": "a"}\n\n{"text": null}\n\n{"text": "b"}')
+    pq.write_table(pa.table({"text": [None, "c"]}), folder / "b.parquet")
+    corpus = ingest([folder / "a.jsonl", folder / "b.parquet"])
+    assert texts_of(corpus) == ["a", "b", "c"]
+    assert corpus.artefact["skipped"] == {"blank lines": 2, "rows whose document is null": 2}
+
+
+def test_nanochat_keeps_its_last_shard_for_val(folder, ingest):
+    for index in range(11):
+        pq.write_table(pa.table({"text": [f"shard {index}"]}), folder / f"shard_{index}.parquet")
+    corpus = ingest(folder, format="nanochat", val_fraction=None)
+    assert (len(corpus.train.documents), texts_of(corpus, "val")) == (10, ["shard 10"])
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "parts"),
+    [
+        ("a.txt", "one\ntwo\ncafé".encode("cp1252"), ["line 3", "0xe9", "--encoding"]),
+        ("a.txt", b"a\n" * 600_000 + b"\xff", ["line 600001"]),
+        ("a.txt", "no mark".encode("utf-16-le"), ["line 1", "--encoding"]),
+        ("a.txt.gz", pa.compress(b"cut short" * 99, "gzip", asbytes=True)[:-9], ["whole"]),
+        ("a.jsonl", b'{"text": "a"}\n{"text": "b', ["line 2", "Unterminated string"]),
+        ("a.jsonl", b'{"text": "a"}\n{"body": "b"}', ["line 2", "'body'", "--text-column"]),
+        ("a.jsonl", b'{"text": 5}', ["line 1", "neither text nor"]),
+        ("a.jsonl", b'{"input_ids": [1.5]}', ["line 1", "neither text nor"]),
+        ("a.jsonl", b'{"input_ids": [100000000000000000000]}', ["line 1"]),
+        ("a.jsonl", b'{"text": "\\ud83d"}', ["line 1", "surrogate"]),
+        ("a.json", b'[{"text": "a"}]', ["line 1", "one object a line"]),
+        ("a.jsonl", b"[" * 100_000, ["line 1"]),
+        ("a.csv", b'text\n"a\nb"\nc, d\n', ["line 4", "2 fields"]),
+        ("a.csv", b'id,text\n1,"never closed\n2,b\n', ["line 2", "double quotes"]),
+        ("a.csv", b"text,text\na,b\n", ["line 1", "2 columns"]),
+        ("a.csv", b"id;body\n1;a\n", ["'body'", "--text-column"]),
+        ("a.xyz", b"words", ["--format"]),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_file_is_refused_with_its_line_and_cause(name, content, parts, folder, refusal):
+    (folder / name).write_bytes(content)
+    message = refusal(folder / name)
+    assert all(part in message for part in [name, *parts]), message
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.jsonl", "a.csv"])
+def test_missing_and_empty_files(name, folder, refusal, tmp_path):
+    assert name in refusal(folder / name)
+    (folder / name).touch()
+    assert name in refusal(folder / name) and "empty" in refusal(folder)
+    assert "empty" in refusal(write_jsonl(tmp_path / "b.jsonl", ["text"]), folder / name)
+
+
+def test_a_folder_is_never_read_in_part_or_across_splits(folder, refusal):
+    write_jsonl(folder / "train.jsonl", ["a"])
+    write_jsonl(folder / "val.jsonl", ["b"])
+    assert "both train files and held-out" in refusal(folder)
+    (folder / "notes.txt").touch()
+    assert "jsonl, text" in refusal(folder)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"dtype": "uint16"}, "--dtype means nothing"),
+        ({"dtype": "float32"}, "uint16"),
+        ({"format": "xml"}, "megatron"),
+        ({"encoding": "klingon"}, "no --encoding"),
+        ({"separator": 0}, "--tokenizer"),
+        ({"separator": -1}, "--separator"),
+        ({"vocab_size": 100}, "256"),
+        ({"vocab_size": 2**30}, "1,048,576"),
+        ({"vocab_size": 2**31}, "2,147,483,647"),
+        ({"val_fraction": 1}, "below 1"),
+        ({"tokenizer": "missing.json"}, "missing.json"),
+        ({"tokenizer": "any.json", "vocab_size": 300}, "not both"),
+    ],
+)
+def test_an_option_that_cannot_take_effect_is_refused(options, cause, folder, refusal):
+    assert cause in refusal(write_jsonl(folder / "a.jsonl", ["text"]), **options)
+
+
+def test_text_and_tokens_mix_only_across_splits_with_a_tokenizer(folder, ingest, refusal):
+    text, ids = write_jsonl(folder / "a.jsonl", ["abc"]), write_jsonl(folder / "b.jsonl", [[64]], "input_ids")
+    assert "mixes" in refusal([text, ids]) and "mixes" in refusal(ids, text) and "mixes" in refusal(text, ids)
+    corpus = ingest(text, ids, tokenizer=ingest(text).artefact.path("tokenizer.json"))
+    assert (texts_of(corpus), texts_of(corpus, "val")) == (["abc"], ["a"])
