@@ -54,7 +54,10 @@ _HELD_OUT_COMBINATIONS: dict[Split, set[tuple[int, int, str]]] = {
 
 
 def combination_split(combination: Combination) -> Split:
-    return next((split for split, held in _HELD_OUT_COMBINATIONS.items() if combination in held), "train")
+    for split, held_out in _HELD_OUT_COMBINATIONS.items():
+        if combination in held_out:
+            return split
+    return "train"
 
 
 def rendering_split(slot: int, shift: int) -> Split:

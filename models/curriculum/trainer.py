@@ -1,0 +1,106 @@
+"""One network, trained through the five stages in turn."""
+
+import copy
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from random import Random
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ...kernels.errors import GramgapError
+from .network import build_network
+from .scoring import Scores, score
+from .screen import Script
+from .settings import CurriculumSettings
+from .soap import Soap
+from .stages import CRITERIA, Trial, draw_trial, held_out_trials
+
+_WARMUP_STEPS = 30
+_COOLDOWN_SHARE = 0.4
+_INDECISION_PENALTY = 0.1
+
+
+@dataclass(frozen=True)
+class Step:
+    step: int
+    stage: int
+    loss: float  # of the batch being trained on, which sees the right answers drawn back
+    dev: Scores | None  # of the trainer's `dev_trials`, at the steps where they are scored
+
+
+def training_trials(settings: CurriculumSettings, step: int) -> list[Trial]:
+    """A pure function of the settings and the step."""
+    rng, stage = Random(f"{settings.seed} {step}"), settings.stage_at(step)
+    current = [criterion for criterion in CRITERIA if criterion.stage == stage]
+    earlier = [criterion for criterion in CRITERIA if criterion.stage < stage] or current
+    replayed = settings.replayed_trials
+    criteria = rng.choices(earlier, k=replayed) + rng.choices(current, k=settings.batch_size - replayed)
+    return [draw_trial(rng, criterion, "train") for criterion in criteria]
+
+
+class CurriculumTrainer:
+    """`chosen` is the network as it was at its best development score, at step `chosen_step`."""
+
+    def __init__(self, settings: CurriculumSettings) -> None:
+        self.settings = settings
+        self.dev_trials = held_out_trials("dev", settings.dev_trials)
+        self.network = build_network(settings.network, settings.seed)
+        self.chosen = copy.deepcopy(self.network)
+        self.step = self.chosen_step = 0
+        self._chosen_merit = (-math.inf, -math.inf)
+        self._optimizer = Soap(self.network.parameters())
+        self._modules = nn.ModuleDict(
+            {"network": self.network, "chosen": self.chosen, "soap": self._optimizer}
+        )
+
+    def events(self) -> Iterator[Step]:
+        settings = self.settings
+        while self.step < settings.steps:
+            loss = self._learn(self.step + 1)
+            self.step += 1
+            due = self.step % settings.dev_every == 0 or self.step in settings.stage_ends
+            yield Step(self.step, settings.stage_at(self.step), loss, self._score_dev() if due else None)
+
+    def state(self) -> dict[str, Tensor]:
+        return {
+            **{name: tensor.clone() for name, tensor in self._modules.state_dict().items()},
+            "steps": torch.tensor([self.step, self.chosen_step]),
+            "chosen_merit": torch.tensor(self._chosen_merit, dtype=torch.float64),
+        }
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        self._modules.load_state_dict({name: state[name] for name in self._modules.state_dict()})
+        self.step, self.chosen_step = state["steps"].tolist()
+        self._chosen_merit = tuple(state["chosen_merit"].tolist())
+
+    def _learn(self, step: int) -> float:
+        script = Script.of(training_trials(self.settings, step))
+        response = self.network(script.film(), self.network.initial_state(self.settings.batch_size))
+        ticks, trials, characters = (torch.from_numpy(array).long() for array in script.supervision())
+        loss = F.cross_entropy(response.logits[ticks, trials], characters)
+
+        # In stage 1 the gate is still shut, and a penalty would keep it so.
+        penalty = _INDECISION_PENALTY if self.settings.stage_at(step) > 1 else 0.0
+        self.network.zero_grad()
+        (loss + penalty * response.indecision).backward()
+        if not (loss + nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)).isfinite():
+            raise GramgapError(f"Training diverged at step {step}. Lower learning_rate and start a new run.")
+        self._optimizer.update(step, self._learning_rate(step))
+        return loss.item()
+
+    def _learning_rate(self, step: int) -> float:
+        steps = self.settings.steps
+        warmup, cooldown = step / _WARMUP_STEPS, (steps + 1 - step) / (_COOLDOWN_SHARE * steps)
+        return self.settings.learning_rate * min(warmup, 1, cooldown)
+
+    def _score_dev(self) -> Scores:
+        scores = score(self.network, self.dev_trials)
+        merit = (float(scores.correct.mean()), -float(np.nanmean(scores.losses)))
+        if merit > self._chosen_merit:
+            self._chosen_merit, self.chosen_step = merit, self.step
+            self.chosen.load_state_dict(self.network.state_dict())
+        return scores
