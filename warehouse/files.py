@@ -38,15 +38,17 @@ def seal(path: Path) -> dict[str, Any]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a draft that takes the place of `path` if the block ends well."""
+def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
+    """Yield a draft that takes the place of `path` if the block ends well. Scratch need not be `durable`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.draft")
     try:
         yield draft
-        sync(draft)
+        if durable:
+            sync(draft)
         draft.replace(path)
-        sync(path.parent)
+        if durable:
+            sync(path.parent)
     finally:
         draft.unlink(missing_ok=True)
 

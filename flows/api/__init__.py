@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from .corpora import builtin_corpus as builtin_corpus
     from .corpora import export_corpus as export_corpus
     from .corpora import ingest as ingest
+    from .counting import count as count
+    from .counting import lookup as lookup
     from .queries import headline as headline
     from .queries import runs as runs
     from .queries import sql as sql
@@ -29,6 +31,8 @@ _HOMES = {
     "builtin_corpus": ".corpora",
     "export_corpus": ".corpora",
     "ingest": ".corpora",
+    "count": ".counting",
+    "lookup": ".counting",
     "configure": "..config",
     "sql": ".queries",
     "runs": ".queries",

@@ -6,7 +6,7 @@ import typer
 
 from ...kernels.errors import GramgapError
 from ..progress import printable
-from . import corpora, queries, study
+from . import corpora, counting, queries, study
 
 app = typer.Typer(
     help="Does a language model's memory help, or only memorise?",
@@ -16,7 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-COMMANDS = [study.run, queries.sql, queries.runs, corpora.export]
+COMMANDS = [counting.count, counting.lookup, study.run, queries.sql, queries.runs, corpora.export]
 app.command(cls=corpora.ManyPaths)(corpora.ingest)
 for command in COMMANDS:
     app.command()(command)

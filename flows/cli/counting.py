@@ -1,0 +1,49 @@
+"""Commands that count contexts and look them up."""
+
+import re
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ...kernels.errors import GramgapError
+from .. import api, progress
+from .corpora import CorpusArgument
+from .options import WarehouseOption
+from .output import Format, show
+
+OrderOption = Annotated[int, Option(help="Tokens in a context, 1 to 9.")]
+
+
+def count(
+    corpus: CorpusArgument,
+    order: OrderOption = 3,
+    with_target: Annotated[
+        bool, Option("--with-target", help="Count each context with its target, for the entropy views.")
+    ] = False,
+    memory: Annotated[str, Option(metavar="SIZE", help="The cap; what outgrows it spills to disk.")] = "4GB",
+    warehouse: WarehouseOption = None,
+) -> None:
+    """Count every context of a corpus's train split, exactly."""
+    with progress.shown():
+        facts = api.count(corpus, order, with_target=with_target, memory=memory, warehouse=warehouse).artefact
+    what = "pairs of context and target" if with_target else "contexts"
+    found = f"{facts['contexts']:,} distinct {what}, {facts['instances']:,} instances"
+    print(f"Corpus {corpus}, order {order}: {found}")
+
+
+def lookup(
+    corpus: CorpusArgument,
+    text: Annotated[list[str], Argument(metavar="TEXT...", help="Quote it to keep a leading space.")],
+    ids: Annotated[bool, Option("--ids", help="TEXT is token ids, as in 17 4 256.")] = False,
+    order: OrderOption = 3,
+    format: Annotated[Format, Option(help="Of the result.")] = Format.table,
+    warehouse: WarehouseOption = None,
+) -> None:
+    """Show r, the exact train count, of each context in a text."""
+    typed = " ".join(text)
+    if ids and not re.fullmatch(r"[0-9\s,\[\]]*", typed):
+        raise GramgapError(f"{typed[:60]!r} is not a list of token ids. Write it as 17 4 256, or drop --ids.")
+    wanted = [int(id) for id in re.findall("[0-9]+", typed)] if ids else typed
+    with progress.shown():
+        frame = api.lookup(corpus, wanted, order, warehouse=warehouse)
+    show(frame, format)

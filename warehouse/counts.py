@@ -1,0 +1,107 @@
+"""The exact counts of a corpus's train split: sorted partitions, and an index of their row groups."""
+
+import shutil
+import uuid
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..kernels.compiled import on_all_cores
+from ..kernels.errors import GramgapError
+from ..kernels.keys import Packing
+from ..kernels.lookup import Counts, search
+from .corpus import Corpus
+from .files import fingerprint
+from .partitions import key_columns, read_partition, write_partition
+from .spill import Map, write_counts
+from .store import Artefact, Warehouse
+
+INDEX = "index.parquet"  # the first row of every row group of every partition
+DEFAULT_MEMORY = 4_000_000_000
+
+
+@dataclass(frozen=True)
+class StoredCounts:
+    """The manifest states `corpus`, `tokenizer`, `vocab_size`, `order`, `with_target`, the key's `columns`,
+    `contexts` (distinct keys), `instances` (the sum of r), and `partitions` as {file: row groups}."""
+
+    artefact: Artefact
+
+    def check(self, corpus: Corpus) -> "StoredCounts":
+        if (self.artefact["corpus"], self.artefact["tokenizer"]) != (corpus.id, corpus.tokenizer_fingerprint):
+            raise GramgapError(
+                f"The counts in {self.artefact.folder} were made from another corpus or tokenizer than "
+                f"those of {corpus.name!r}. Remove that folder and count again."
+            )
+        return self
+
+    @cached_property
+    def packing(self) -> Packing:
+        return Packing(self.artefact["order"], self.artefact["vocab_size"], self.artefact["with_target"])
+
+    @cached_property
+    def _row_groups(self) -> list[tuple[Path, int]]:
+        paths = {self.artefact.path(name): groups for name, groups in self.artefact["partitions"].items()}
+        return [(path, group) for path, groups in paths.items() for group in range(groups)]
+
+    def _read(self, number: int) -> Counts:
+        path, group = self._row_groups[number]
+        return read_partition(path, self.packing, group)
+
+    def load(self) -> Counts:
+        return Counts.joined(self.packing, on_all_cores(self._read, range(len(self._row_groups))))
+
+    def lookup(self, tokens: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """As `Counts.lookup`, reading only the row groups that it needs, one for each core at a time."""
+        wanted, known = self.packing.pack(tokens, places)
+        firsts = read_partition(self.artefact.path(INDEX), self.packing).keys
+        # Group 0 is for keys that are in none. Small integers sort in linear time.
+        groups = ((search(firsts, wanted) + 1) * known).astype(np.min_scalar_type(len(firsts)))
+        by_group, ends = np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))
+        r = np.zeros(len(wanted), np.int64)
+
+        def fill(number: int) -> None:
+            ours = by_group[ends[number] : ends[number + 1]]
+            r[ours] = self._read(number).r_of(wanted.take(ours, axis=0))
+
+        on_all_cores(fill, np.flatnonzero(np.diff(ends)))
+        return r
+
+
+def count_corpus(
+    warehouse: Warehouse,
+    corpus: Corpus,
+    order: int,
+    *,
+    with_target: bool = False,
+    memory: int = DEFAULT_MEMORY,
+    map: Map = map,
+) -> StoredCounts:
+    """Count, unless it has been done. `map(function, jobs)` runs jobs of at most `memory` bytes each."""
+    packing = Packing(order, corpus.vocab_size, with_target)
+
+    def write(draft: Path) -> dict[str, Any]:
+        work = draft / uuid.uuid4().hex  # a job left running by a killed attempt cannot write into it
+        work.mkdir()
+        partitions = write_counts(work, corpus, packing, memory, map)
+        for partition in partitions:
+            (work / partition.name).rename(draft / partition.name)
+        shutil.rmtree(work)
+        write_partition(draft / INDEX, Counts.joined(packing, [partition.firsts for partition in partitions]))
+        return {
+            "corpus": corpus.id,
+            "tokenizer": corpus.tokenizer_fingerprint,
+            "vocab_size": corpus.vocab_size,
+            "order": order,
+            "with_target": with_target,
+            "columns": key_columns(packing),
+            "contexts": sum(partition.contexts for partition in partitions),
+            "instances": sum(partition.instances for partition in partitions),
+            "partitions": {partition.name: len(partition.firsts) for partition in partitions},
+        }
+
+    id = fingerprint("counts", corpus.id, order, with_target)
+    return StoredCounts(warehouse.build("counts", id, write, [corpus.artefact])).check(corpus)
