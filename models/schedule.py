@@ -87,15 +87,13 @@ class Schedule:
         border = intervention.step if intervention.epoch is None else intervention.epoch * period
         return range(border or 0, (border or 0) + 1)
 
+    def timeline(self, step: int) -> list[tuple[int, Intervention]]:
+        """Every (border, intervention) that has happened when `step` starts, in order."""
+        timed = [(border, each) for each in self.settings.interventions for border in self._borders(each)]
+        return sorted((pair for pair in timed if pair[0] < step), key=lambda pair: pair[0])
+
     def before(self, step: int) -> list[Intervention]:
-        """Every intervention that has happened when `step` starts, in order, once for each time."""
-        timed = [
-            (border, each)
-            for each in self.settings.interventions
-            for border in self._borders(each)
-            if border < step
-        ]
-        return [each for _, each in sorted(timed, key=lambda pair: pair[0])]
+        return [each for _, each in self.timeline(step)]
 
 
 @lru_cache(maxsize=2)

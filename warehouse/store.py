@@ -52,7 +52,7 @@ class Artefact:
 class Warehouse:
     """A folder that holds corpora, counts and runs. It is created by the first write."""
 
-    def __init__(self, root: "str | os.PathLike[str] | Warehouse | None" = None) -> None:
+    def __init__(self, root: "WarehouseLike" = None) -> None:
         if isinstance(root, Warehouse):
             root = root.root
         self.root: Path = Path(root or os.environ.get("GRAMGAP_WAREHOUSE") or "gramgap-data").resolve()
@@ -199,6 +199,9 @@ class Warehouse:
 
     def drop_name(self, kind: NamedKind, name: str) -> None:
         self._name_path(kind, name).unlink()
+
+
+WarehouseLike = Warehouse | str | os.PathLike[str] | None
 
 
 def check_name(name: str) -> str:

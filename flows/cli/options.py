@@ -5,6 +5,9 @@ from typing import Annotated
 
 from typer import Option
 
+from ...kernels.errors import GramgapError
+from .output import Format
+
 WarehouseOption = Annotated[
     Path | None,
     Option(
@@ -21,3 +24,15 @@ SetOption = Annotated[
 SchedulerOption = Annotated[
     str | None, Option(metavar="ADDRESS", help="A Dask scheduler whose workers share the warehouse's disk.")
 ]
+FormatOption = Annotated[Format, Option(help="How to print the result.")]
+OrderOption = Annotated[
+    int | None, Option(min=1, max=9, help="Group by contexts of this order.", show_default="the run's own")
+]
+BinsOption = Annotated[str | None, Option(metavar="EDGES", help="Lower edges of the bins of r, as in 0,1,2,10,100.")]
+
+
+def whole_numbers(text: str | None) -> list[int] | None:
+    try:
+        return None if text is None else [int(each) for each in text.split(",")]
+    except ValueError:
+        raise GramgapError(f"Expected whole numbers with commas between them, not {text!r}.") from None

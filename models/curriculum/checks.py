@@ -32,7 +32,7 @@ def read_row(frame: np.ndarray, row: int) -> str:
 
 
 def find_cursor(frame: np.ndarray, row: int) -> int | None:
-    (slots,) = _slots(frame, OUTPUT, row)[..., ~_GLYPH_COLUMNS].any(axis=(1, 2)).nonzero()
+    slots = np.flatnonzero(_slots(frame, OUTPUT, row)[..., ~_GLYPH_COLUMNS].any(axis=(1, 2)))
     return int(slots[0]) if len(slots) else None
 
 

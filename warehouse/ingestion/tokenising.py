@@ -2,13 +2,16 @@
 
 import os
 import re
+import struct
+from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from tokenizers import Encoding, Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from ...kernels.errors import GramgapError
 from ..readers.records import Text, Tokens
@@ -16,7 +19,7 @@ from ..readers.text import MAX_LINE
 
 BPE_SIZES = range(256, (1 << 20) + 1)
 BPE_CHARACTERS = 1 << 28  # enough to settle the merges, and it bounds the trainer's memory
-BATCH = 1 << 21  # characters encoded in one call, on all cores
+BATCH = (1 << 18) * (os.cpu_count() or 1)  # characters encoded in one call, on all cores
 PART = 1 << 15  # characters of a long document encoded as one
 LEAD = 256  # characters on either side by which a cut is judged
 WORD_END = re.compile(r"(?<=\S)[ \n]|(?<=[^\W_])\W")  # no token of our own BPE spans one
@@ -79,27 +82,40 @@ class _Part(NamedTuple):
 
 def encode(records: Iterable[Text], tokenizer: Tokenizer) -> Iterator[Tokens]:
     """Each document gets the tokens that it would get whole, with no special tokens added."""
+    # The library works without the GIL, so one batch is read or unpacked while another is encoded.
+    with ThreadPoolExecutor(2) as pool:
+        pending: deque[Future[Tokens]] = deque()
+        for batch in _batches(_parts(records, tokenizer)):
+            pending.append(pool.submit(_encode_batch, batch, tokenizer))
+            if len(pending) > 2:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+
+
+def _batches(parts: Iterable[_Part]) -> Iterator[list[_Part]]:
     batch, size = [], 0
-    for part in _parts(records, tokenizer):
+    for part in parts:
         batch.append(part)
         if (size := size + len(part.record.text) + 64) >= BATCH:
-            yield _encode_batch(batch, tokenizer)
+            yield batch
             batch, size = [], 0
-    yield _encode_batch(batch, tokenizer)
+    yield batch
 
 
 def _encode_batch(parts: list[_Part], tokenizer: Tokenizer) -> Tokens:
-    rows = _ids([part.record.text for part in parts], tokenizer)
-    rows = [row[part.lead :] if part.lead else row for row, part in zip(rows, parts, strict=True)]
-    ends = np.cumsum([len(row) for row in rows], dtype=np.int64)
-    closes = np.array([part.record.ends for part in parts], bool)
-    ids = np.fromiter(chain.from_iterable(rows), np.uint32, ends[-1] if parts else 0)
-    return Tokens(ids, ends[closes], [part.record.source for part in parts if part.record.ends])
+    ids, ends, sources = bytearray(), [], []
+    encodings = _encodings([part.record.text for part in parts], tokenizer)
+    for (record, lead), encoding in zip(parts, encodings, strict=True):
+        ids += struct.pack(f"<{len(encoding)}I", *encoding.ids)[4 * lead :]  # quicker than numpy from a list
+        if record.ends:
+            ends.append(len(ids) // 4)
+            sources.append(record.source)
+    return Tokens(np.frombuffer(ids, "<u4"), np.array(ends, np.int64), sources)
 
 
-def _ids(texts: list[str], tokenizer: Tokenizer) -> list[list[int]]:
+def _encodings(texts: list[str], tokenizer: Tokenizer) -> list[Encoding]:
     try:
-        return [encoding.ids for encoding in tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
+        return tokenizer.encode_batch_fast(texts, add_special_tokens=False)
     except Exception as error:  # as when a word is unknown and there is no token for that
         raise GramgapError(f"The tokenizer cannot encode this text: {error}. Use another.") from error
 
@@ -131,7 +147,7 @@ def _cut_near(near: int, text: str, tokenizer: Tokenizer) -> tuple[int, int] | N
     """A cut that what follows does not affect, and how many tokens the `LEAD` characters before it make."""
     word_ends = [match.start() for match in islice(WORD_END.finditer(text, near, near + PART // 2), 64)]
     for cut in sorted(word_ends, key=lambda at: text[at] != " ")[:16]:
-        before, both = _ids([text[cut - LEAD : cut], text[cut - LEAD : cut + LEAD]], tokenizer)
+        before, both = (_encodings([text[cut - LEAD : end]], tokenizer)[0].ids for end in (cut, cut + LEAD))
         if both[: len(before)] == before:
             return cut, len(before)
     return None

@@ -1,0 +1,49 @@
+"""Ask the warehouse. Nothing here writes, or loads torch."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ...queries.database import Database
+from ...warehouse.store import Warehouse, WarehouseLike
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def sql(
+    query: str,
+    parameters: Mapping[str, Any] | Sequence[Any] | None = None,
+    *,
+    runs: Sequence[str] | None = None,
+    order: int | None = None,
+    bins: Sequence[int] | None = None,
+    seed: int = 0,
+    warehouse: WarehouseLike = None,
+) -> "pl.DataFrame":
+    """Run DuckDB SQL over the views.
+
+    `runs` hides all other runs, `order` groups by another context order, `bins` are lower edges of r,
+    and `seed` is the bootstrap's.
+    """
+    return Database(Warehouse(warehouse), runs, order=order, bins=bins, seed=seed).frame(query, parameters)
+
+
+def runs(*, warehouse: WarehouseLike = None) -> "pl.DataFrame":
+    return sql("select run, study, corpus, control, state, steps, error from runs", warehouse=warehouse)
+
+
+def with_controls(warehouse: Warehouse, runs: Sequence[str]) -> list[str]:
+    """The runs, then those of their controls that exist."""
+    known = warehouse.names("runs")
+    controls = [warehouse.record("runs", run).get("control") for run in runs]
+    return list(dict.fromkeys([*runs, *(control for control in controls if control in known)]))
+
+
+def headline(
+    run: str, *, order: int | None = None, bins: Sequence[int] | None = None, warehouse: WarehouseLike = None
+) -> "pl.DataFrame":
+    """The gap by bin of r at the run's last probe, beside its control's."""
+    warehouse = Warehouse(warehouse)
+    database = Database(warehouse, with_controls(warehouse, [run]), order=order, bins=bins)
+    (step,) = database.frame("select max(step) from stored_scores where run = ?", [run]).row(0)
+    return database.frame("from headline($run, $step)", {"run": run, "step": step})

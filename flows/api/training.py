@@ -1,0 +1,87 @@
+"""Train one run, and store what the trainer yields."""
+
+from contextlib import closing
+from dataclasses import asdict, replace
+from typing import Any
+
+import torch
+
+from ...models.gpt import GPT
+from ...models.runtime import Runtime
+from ...models.settings import Settings
+from ...models.trainer import Step, Trainer
+from ...warehouse.runs import RunWriter, checkpoints, is_finished, writing_run
+from ...warehouse.store import Artefact, Warehouse, WarehouseLike
+from .. import progress
+from ..training.checkpoints import checkpointed, save
+from ..training.estimate import Estimate, estimate
+from ..training.fork import shared_past
+from ..training.plan import Plan, source_corpus
+
+
+def dry_run(settings: Settings, *, warehouse: WarehouseLike = None) -> Estimate:
+    """Parameters, memory, disk and passes, without training."""
+    warehouse = Warehouse(warehouse)
+    return estimate(warehouse, settings, source_corpus(warehouse, settings))
+
+
+def prepare(settings: Settings, name: str, *, warehouse: WarehouseLike = None) -> Plan:
+    """Refuse a run that cannot be done, before anything of it is written."""
+    warehouse = Warehouse(warehouse)
+    plan = Plan.of(warehouse, settings)
+    warehouse.check_free("runs", name, plan.id)
+    if not is_finished(warehouse, plan.id):
+        estimate(warehouse, settings, plan.corpus).check()
+        _ = plan.schedule  # checks the steps that the settings name
+        if settings.fork:
+            shared_past(plan)
+    return plan
+
+
+def train(settings: Settings, name: str, *, control: str | None = None, warehouse: WarehouseLike = None) -> str:
+    """Train and probe, go on from the last checkpoint, or reuse the finished run. Returns `name`."""
+    plan = prepare(settings, name, warehouse=warehouse)
+    warehouse, samples = plan.warehouse, plan.samples()
+    facts = plan.facts() | {"runtime": asdict(Runtime.choose(settings.train)), "torch": torch.__version__}
+    with writing_run(warehouse, plan.id, facts, [plan.corpus.artefact, *samples.values()]) as writer:
+        record = warehouse.names("runs").get(name, {}) if control is None else {"control": control}
+        warehouse.give_name("runs", name, plan.id, corpus=plan.corpus.name, control=record.get("control"))
+        if writer is None:
+            progress.note(f"{name} is already trained.")
+        else:
+            _train(plan, name, writer, samples, facts["runtime"])
+    return name
+
+
+def _train(plan: Plan, name: str, writer: RunWriter, samples: dict, runtime: dict[str, Any]) -> None:
+    settings = plan.settings
+    if not writer.rewind():
+        writer.mark(runtime=runtime)
+        if settings.fork:
+            parent, files = shared_past(plan)
+            writer.inherit(parent, files, runtime=parent["runtime"], forked_from=[parent.id, settings.fork.step])
+    # Rounding depends on these, so a run that is resumed keeps the ones it began with.
+    began_with = Runtime.choose(replace(settings.train, **writer.run["runtime"]))
+    model = GPT(settings, plan.corpus.vocab_size, plan.table_counts())
+    writer.mark(parameters=sum(each.numel() for each in model.parameters()))
+    trainer = Trainer(model, plan.dataset, began_with)
+    events: Any = checkpointed(writer, trainer, settings.train.checkpoints)
+    with progress.bar(f"train {name}", plan.schedule.steps) as update, closing(events):
+        for event in events:
+            _store(writer, event, samples)
+            update(event.step, f"epoch {event.epoch:.1f}, online loss {event.online.mean:.2f}")
+    if trainer.step not in checkpoints(writer.run):  # the optimiser's state would double its size
+        save(writer, trainer.step, {key: each for key, each in trainer.state().items() if "optimizer." not in key})
+
+
+def _store(writer: RunWriter, event: Step, samples: dict[tuple[str, str], Artefact]) -> None:
+    step, val = event.step, event.val_trace or event.probes.get("val")
+    writer.add("steps", step, {"epoch": event.epoch, "train_loss": event.online.mean, "val_loss": val and val.mean})
+    for split, scores in ("train", event.online), ("val", val):
+        if scores and scores.rms:
+            columns = {"split": split, "pathway": list(scores.rms), "rms": list(scores.rms.values())}
+            writer.add("injections", step, columns)
+    traced = {"train": event.online, "val": event.val_trace} if event.val_trace else {}
+    for table, by_split in ("scores", event.probes), ("trace", traced):
+        for split, scores in by_split.items():
+            writer.add(table, step, {"idx": scores.idx, "loss": scores.losses}, samples[table, split])

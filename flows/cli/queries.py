@@ -1,0 +1,26 @@
+"""Commands that only read: `sql` and `runs`."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from .. import api
+from .options import BinsOption, FormatOption, OrderOption, WarehouseOption, whole_numbers
+from .output import Format, show
+
+
+def sql(
+    query: Annotated[str, Argument(help="DuckDB SQL over the views. `show tables` lists them.")],
+    format: FormatOption = Format.table,
+    run: Annotated[list[str] | None, Option(help="Read only this run; may be repeated.")] = None,
+    order: OrderOption = None,
+    bins: BinsOption = None,
+    warehouse: WarehouseOption = None,
+) -> None:
+    """Answer a question in SQL."""
+    show(api.sql(query, runs=run, order=order, bins=whole_numbers(bins), warehouse=warehouse), format)
+
+
+def runs(format: FormatOption = Format.table, warehouse: WarehouseOption = None) -> None:
+    """List the runs and their states."""
+    show(api.runs(warehouse=warehouse), format)

@@ -1,0 +1,52 @@
+"""`gramgap run`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from .. import api, progress
+from .options import SetOption, WarehouseOption
+from .output import show
+
+if TYPE_CHECKING:
+    from ..training.estimate import Estimate
+
+
+def run(
+    config: Annotated[Path | None, Argument(metavar="[CONFIG.toml]", help="Settings over the preset's.")] = None,
+    preset: Annotated[str | None, Option(help="tiny, demo, blocks, dc or full.", show_default="demo")] = None,
+    corpus: Annotated[str | None, Option(help="An ingested corpus.", show_default="the built-in one")] = None,
+    name: Annotated[str | None, Option(help="What to call the run.")] = None,
+    set: SetOption = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print what the run would take, and stop.")] = False,
+    warehouse: WarehouseOption = None,
+) -> None:
+    """Count, train, probe and report, beside a control with no memory."""
+    from ...warehouse.store import Warehouse, check_name
+    from ..config import parse_pairs
+    from ..orchestration.server import prefect_server
+
+    settings = api.configure(preset, config, parse_pairs(set) | ({"corpus": corpus} if corpus else {}))
+    if dry_run:
+        with progress.shown():
+            estimate = api.dry_run(settings, warehouse=warehouse)
+        return _print_estimate(estimate)
+    name, root = check_name(api.default_name(settings) if name is None else name), str(Warehouse(warehouse).root)
+    with progress.shown(), prefect_server(meanwhile=lambda: api.check_study(settings, name, warehouse=root)):
+        from ..orchestration.study import frequency_study
+
+        table, path = frequency_study(settings, name, root)
+    show(table)
+    print(f"\nReport: {path}")
+
+
+def _print_estimate(estimate: "Estimate") -> None:
+    fits = estimate.memory <= estimate.memory_available and estimate.disk <= estimate.disk_available
+    print(
+        f"parameters  {estimate.backbone_parameters:,} in the backbone, {estimate.table_parameters:,} in tables\n"
+        f"passes      {estimate.passes:.2f}, in {estimate.steps:,} steps\n"
+        f"memory      {estimate.memory / 1e9:,.2f} GB on {estimate.device}, of {estimate.memory_available / 1e9:,.1f} GB free\n"
+        f"disk        {estimate.disk / 1e9:,.2f} GB at most, of {estimate.disk_available / 1e9:,.1f} GB free\n"
+        f"fits        {'yes' if fits else 'no: it would be refused'}"
+    )

@@ -1,0 +1,63 @@
+"""Named starting points for a run's settings."""
+
+from collections.abc import Callable
+
+from ..models.settings import Blocks, Builtin, Data, Matrices, Model, Probe, Settings, Tables, Train
+
+
+def tiny() -> Settings:
+    """Seconds: for tests, and for trying a config."""
+    return Settings(
+        builtin=Builtin(vocab_size=512, documents=600),
+        data=Data(tokens=20_000),
+        model=Model(layers=1, heads=2, width=32, length=64),
+        tables=Tables(rows=1 << 14),
+        train=Train(epochs=3, batch=16),
+        probe=Probe(sequences=128),
+    )
+
+
+def demo() -> Settings:
+    """Four epochs of 400k tokens, which the tables have room to learn by heart."""
+    return Settings(
+        builtin=Builtin(documents=3000), data=Data(tokens=400_000), probe=Probe(sequences=1024)
+    )
+
+
+def blocks() -> Settings:
+    """The controlled study at a size for two cores, with a full trace."""
+    return Settings(
+        data=Data(layout="blocks"),
+        blocks=Blocks(count=200_000),
+        train=Train(epochs=6),
+        probe=Probe(sequences=1024, trace=True),
+    )
+
+
+def dc() -> Settings:
+    """Matrix memories D and C and no tables, for one pass over 10M tokens. Its val probe is the audit's."""
+    return Settings(
+        data=Data(tokens=10_000_000),
+        model=Model(length=256),
+        tables=Tables(orders=()),
+        matrices=Matrices(d=True, c=True),
+        train=Train(epochs=1, batch=16, warmup=50),
+        probe=Probe(sequences=704, per_epoch=2),
+    )
+
+
+def full() -> Settings:
+    """The controlled study for a large GPU: 250 steps' worth of blocks, replayed for 8 epochs."""
+    return Settings(
+        seed=42,
+        data=Data(layout="blocks", seed=42),
+        blocks=Blocks(count=250 * 72 * 409),
+        model=Model(layers=8, heads=6, width=768, length=2048),
+        tables=Tables(orders=(2, 2, 2, 2, 3, 3, 3), hashes=2, lr=0.004, beta2=0.999),
+        train=Train(epochs=8, batch=72, accumulation=4, lr=0.004, betas=(0.8, 0.95)),
+        probe=Probe(steps=(100, 200, 400, 600, 800, 1000, 1500, 2000), sequences=144, trace=True, trace_batches=4),
+        builtin=Builtin(vocab_size=8192),
+    )
+
+
+PRESETS: dict[str, Callable[[], Settings]] = {each.__name__: each for each in (tiny, demo, blocks, dc, full)}

@@ -1,0 +1,1 @@
+"""Between the trainer, which knows only arrays, and the warehouse, which knows no model."""

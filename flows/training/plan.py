@@ -1,0 +1,186 @@
+"""A run before it starts: its corpus, its sequences, its samples and its fingerprint."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...models.inert import essentials
+from ...models.sampling import Dataset, Weight, block_dataset, occurrences, text_dataset
+from ...models.schedule import Schedule
+from ...models.sequences import BlockRows, Sequences, Stream
+from ...models.settings import Builtin, Settings, require
+from ...warehouse.corpus import SPLITS, Corpus, SplitName
+from ...warehouse.counts import count_corpus
+from ...warehouse.derived import within_budget
+from ...warehouse.files import fingerprint
+from ...warehouse.rows import ROW_GROUP, Columns
+from ...warehouse.samples import store_frequencies, store_sample
+from ...warehouse.store import Artefact, Warehouse
+from ..api.corpora import builtin_corpus
+from ..config import restore
+
+if TYPE_CHECKING:
+    from ...kernels.count import Counts
+
+
+def source_corpus(warehouse: Warehouse, settings: Settings) -> Corpus:
+    if settings.corpus is not None:
+        return Corpus.open(warehouse, settings.corpus)
+    return builtin_corpus(settings.builtin.vocab_size, settings.builtin.documents, warehouse=warehouse)
+
+
+def training_corpus(warehouse: Warehouse, settings: Settings) -> Corpus:
+    corpus = source_corpus(warehouse, settings)
+    return within_budget(warehouse, corpus, settings.data.tokens) if settings.data.tokens else corpus
+
+
+def stream(corpus: Corpus, split: SplitName) -> Stream:
+    return Stream(corpus.split(split).tokens, corpus.split(split).borders, corpus.vocab_size)
+
+
+def deciding(settings: Settings) -> Settings:
+    """What decides the result, given the corpus. A fork only saves time, so it is left out."""
+    data = replace(settings.data, tokens=None)
+    return replace(essentials(settings), corpus=None, builtin=Builtin(), data=data, fork=None)
+
+
+def check_size(settings: Settings, corpus: Corpus) -> None:
+    tokens, batch = corpus.artefact["tokens"], settings.train.batch * settings.model.length
+    if settings.data.layout == "blocks":
+        has = int(occurrences(stream(corpus, "train"), settings.order)[-1])
+        needs = max(settings.blocks.count or 0, batch // (settings.order + 2))
+        require(
+            has >= (1 if settings.blocks.flatten else needs),
+            f"{corpus.name} has {has:,} train targets with a whole context, and these blocks need {needs:,}. "
+            "Bring more text, or lower blocks.count.",
+        )
+    else:
+        require(
+            tokens["train"] >= batch,
+            f"{corpus.name} is too small: it has {tokens['train']:,} train tokens, and training needs at least "
+            f"{batch:,} (train.batch x model.length), about {4 * batch:,} characters. Bring more text.",
+        )
+    require(
+        tokens["val"] > 0 or (settings.data.layout == "blocks" and settings.blocks.val == "resampled"),
+        f"{corpus.name} has no val tokens. Ingest more documents, or give --val.",
+    )
+
+
+@dataclass(frozen=True)
+class Plan:
+    warehouse: Warehouse
+    settings: Settings
+    corpus: Corpus
+
+    @classmethod
+    def of(cls, warehouse: Warehouse, settings: Settings) -> "Plan":
+        corpus = training_corpus(warehouse, settings)
+        check_size(settings, corpus)
+        return cls(warehouse, settings, corpus)
+
+    @classmethod
+    def stored(cls, warehouse: Warehouse, name: str) -> "Plan":
+        record, run = warehouse.record("runs", name), warehouse.named("runs", name)
+        require(run["study"] == "frequency", f"{name} was not trained by `gramgap run`, so it has no model here.")
+        corpus = Corpus(record["corpus"], warehouse.get("corpora", run["corpus_id"]))
+        return cls(warehouse, restore(Settings, run["config"]), corpus)
+
+    @property
+    def id(self) -> str:
+        return fingerprint(self.corpus.id, asdict(deciding(self.settings)))
+
+    def variant(self, *without: str) -> str:
+        """What runs that differ only in their seed have in common."""
+        return fingerprint(self.corpus.id, asdict(replace(deciding(self.settings.without(*without)), seed=0)))
+
+    def facts(self) -> dict[str, Any]:
+        memories = self.settings.memories
+        retrains = {name: self.variant(name) for name in memories} | {"+".join(memories): self.variant(*memories)}
+        return {
+            "study": "frequency",
+            "config": asdict(self.settings),
+            "seed": self.settings.seed,
+            "order": self.settings.order,
+            "corpus_id": self.corpus.id,
+            "tokenizer": self.corpus.tokenizer_fingerprint,
+            "vocab_size": self.corpus.vocab_size,
+            "variant": self.variant(),
+            "retrains": retrains if memories else {},
+        }
+
+    def table_counts(self) -> "dict[int, Counts]":
+        return {n: count_corpus(self.warehouse, self.corpus, n).load() for n in self.settings.counted_orders}
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        return Schedule(self.settings, len(self.dataset.training))
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        settings, (train, val) = self.settings, (stream(self.corpus, split) for split in SPLITS)
+        if settings.data.layout == "text":
+            return text_dataset(settings, train, val, {split: self.corpus.split(split).starts for split in SPLITS})
+        count, weight = self._flattening() if settings.blocks.flatten else (len(train.tokens), None)
+        return block_dataset(settings, train, val, settings.blocks.count or count, weight)
+
+    def _flattening(self) -> tuple[int, Weight]:
+        """Each occurrence stands (median r / r)^alpha times: that many blocks, drawn in that proportion."""
+        counts = count_corpus(self.warehouse, self.corpus, self.settings.order).load()
+        alpha, r = self.settings.blocks.flatten, counts.r.astype(np.float64)
+        total = round(float((r * (np.median(r) / r) ** alpha).sum()))
+        return total, lambda stream, places: np.maximum(counts.lookup(stream.tokens, places), 1) ** -alpha
+
+    def samples(self) -> dict[tuple[str, str], Artefact]:
+        """Store each sample that the run will score, with its r. Keyed by (table, split)."""
+        data = self.dataset
+        scored: dict[tuple[str, SplitName], Sequences] = {
+            ("scores", "train"): data.train_probe,
+            ("scores", "val"): data.val_probe,
+        }
+        if data.val_trace is not None:
+            scored |= {("trace", "train"): data.training, ("trace", "val"): data.val_trace}
+        return {key: self.sample(key[1], sequences) for key, sequences in scored.items()}
+
+    def sample(self, split: SplitName, sequences: Sequences) -> Artefact:
+        origin = "train" if sequences.stream.tokens is self.corpus.train.tokens else "val"
+        recipe = [origin, _recipe(sequences)]
+        if isinstance(sequences, BlockRows):
+            recipe.append(_recipe(self.dataset.training))  # it decides `seen`
+        sample = store_sample(self.warehouse, self.corpus, split, recipe, self._targets(sequences), origin=origin)
+        store_frequencies(self.warehouse, sample, self.settings.order)
+        return sample
+
+    def _targets(self, sequences: Sequences) -> Iterator[Columns]:
+        at_once = max(1, ROW_GROUP // sequences.length)
+        for first in range(0, len(sequences), at_once):
+            targets = sequences.targets(np.arange(first, min(first + at_once, len(sequences))))
+            columns: dict[str, Any] = targets._asdict()
+            if isinstance(sequences, BlockRows):
+                whole = targets.depth >= sequences.order
+                columns["seen"] = np.ma.masked_all(len(whole), np.int64)
+                columns["seen"][whole] = self._seen.lookup(sequences.stream.tokens, targets.place[whole])
+            yield columns
+
+    @cached_property
+    def _seen(self) -> "Counts":
+        """How often each context stands in one epoch of the training blocks."""
+        from ...kernels.count import count
+
+        blocks, order = self.dataset.training, self.settings.order
+        assert isinstance(blocks, BlockRows)
+        tokens = blocks.stream.tokens[blocks.occurrences[:, None] + np.arange(-order, 1)].ravel()
+        return count(tokens, np.arange(0, len(tokens) + 1, order + 1), order, self.corpus.vocab_size)
+
+
+def _recipe(sequences: Sequences) -> list[Any]:
+    if isinstance(sequences, BlockRows):
+        return [sequences.length, sequences.order, sequences.score_all, _digest(sequences.occurrences)]
+    return [sequences.length, _digest(sequences.spans)]
+
+
+def _digest(array: np.ndarray) -> str:
+    return hashlib.sha256(array.astype("<i8").tobytes()).hexdigest()

@@ -1,0 +1,124 @@
+"""DuckDB over a warehouse. A view or macro is created when a query first names it."""
+
+import json
+import re
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+
+from ..kernels.errors import GramgapError
+from ..warehouse.catalog import Catalog, Source
+from ..warehouse.store import Warehouse
+from .bins import bin_definitions
+
+if TYPE_CHECKING:
+    import polars as pl
+
+POOLS = 2003
+READS = re.compile(r"(?<=from )\w+|(?<=join )\w+|\w+(?=\()")  # the views and macros that a definition uses
+
+
+@cache
+def definitions() -> dict[str, str]:
+    """Each `.sql` file creates the view or macro that it is named after."""
+    return {path.stem: path.read_text(encoding="utf-8") for path in (Path(__file__).parent / "sql").rglob("*.sql")}
+
+
+class Database:
+    """A snapshot of the warehouse, or of just some of its runs."""
+
+    def __init__(
+        self,
+        warehouse: Warehouse,
+        runs: Sequence[str] | None = None,
+        *,
+        order: int | None = None,
+        bins: Sequence[int] | None = None,
+        seed: int = 0,
+    ) -> None:
+        warehouse.require()
+        self.catalog = Catalog(warehouse, runs, order)
+        self._sources = {f"stored_{name}": source for name, source in self.catalog.sources().items()}
+        self._definitions = definitions() | bin_definitions(bins)
+        self._created: set[str] = set()
+        self._spill = tempfile.TemporaryDirectory(prefix="gramgap-")
+        self.connection = duckdb.connect(
+            config={
+                "autoinstall_known_extensions": False,  # nothing connects out
+                "autoload_known_extensions": False,
+                "python_enable_replacements": False,
+                "temp_directory": self._spill.name,
+            }
+        )
+        self.connection.execute(
+            "set enable_progress_bar = false; set parquet_metadata_cache = true;"
+            f"set variable seed = {int(seed) % 2**32}; set variable pools = {POOLS}"
+        )
+
+    def frame(self, query: str, parameters: Mapping[str, Any] | Sequence[Any] | None = None) -> "pl.DataFrame":
+        """Pass users' text in `parameters`, for `$name` or `?`."""
+        import polars as pl
+
+        try:
+            words = re.findall(r"\w+", query.lower())
+            lists_tables = "information_schema" in words or words[:1] == ["show"]
+            self._create(self._definitions if lists_tables else words)
+            result = self.connection.sql(query, params=parameters)
+            return pl.DataFrame() if result is None else pl.DataFrame(result)
+        except (duckdb.Error, pl.exceptions.PolarsError) as error:
+            raise GramgapError(self._explain(error)) from error
+
+    def keep(self, *views: str) -> None:
+        """Compute views once, for all the queries that follow."""
+        for view in views:
+            self.frame(f"create table kept_{view} as from {view}")
+            self.connection.execute(f"create or replace view {view} as from kept_{view}")
+
+    def _explain(self, error: Exception) -> str:
+        if isinstance(error, duckdb.CatalogException) and "Table with name" in str(error):
+            views = sorted(name for name, text in self._definitions.items() if f"create view {name} " in text)
+            return f"{str(error).splitlines()[0]} The views are: {', '.join(views)}."
+        return str(error)
+
+    def _create(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name in self._created:
+                continue
+            if name in self._sources:
+                self._create_source(name, self._sources[name])
+                self._created.add(name)
+            elif name in self._definitions:
+                self._created.add(name)
+                self._create(READS.findall(re.sub(r"--.*", "", self._definitions[name])))
+                self.connection.execute(self._definitions[name])
+
+    def _create_source(self, name: str, source: Source) -> None:
+        rows = list(source.rows())
+        facts = [{"file": file} | {fact: row.get(fact) for fact in source.facts} for file, row in enumerate(rows)]
+        shape = json.dumps([{"file": "uint64"} | source.facts])
+        self.connection.execute(
+            f"create table {name}_facts as select unnest(from_json({_text(json.dumps(facts))}, '{shape}'), max_depth := 2)"
+        )
+        if not source.columns:
+            select = f"select * exclude (file) from {name}_facts"
+        elif not rows:
+            empty = ", ".join(f"null::{type} as {column}" for column, type in source.columns.items())
+            select = f"select {', '.join(source.facts)}, {empty} from {name}_facts"
+        else:
+            # DuckDB would read *, ? and [ in a path as a glob, and a key=value folder as a column.
+            paths = ", ".join(_text(re.sub(r"[*?[]", r"[\g<0>]", str(row["path"]))) for row in rows)
+            select = (
+                f"select {', '.join([*source.facts, *source.columns])} "
+                f"from read_parquet([{paths}], hive_partitioning = false) as files "
+                f"join {name}_facts on files.file_index = file"
+            )
+        self.connection.execute(f"create view {name} as {select}")
+
+
+def _text(value: str) -> str:
+    """A string literal. Binding a parameter would import numpy, and a view cannot hold one."""
+    return "'" + value.replace("'", "''") + "'"

@@ -1,0 +1,4 @@
+-- One row per run, step, split and pathway: the RMS of what the tables added at the scored targets.
+create view injections as
+select run, step, split, pathway, rms
+from stored_injections

@@ -1,0 +1,181 @@
+"""A run on disk. It grows file by file, and only what its manifest lists is part of it."""
+
+import os
+import shutil
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
+
+from ..kernels.errors import GramgapError
+from .catalog import writer_lock
+from .files import checksum, seal, write_json
+from .rows import Columns, round_for_trace, write_rows
+from .store import MANIFEST, Artefact, Warehouse
+
+FLUSH_SECONDS = 10
+FLUSH_ROWS = 1 << 22
+CHECKPOINT = "checkpoint"
+SPARE = ".spare"  # space held back, so that a run can be marked failed on a full disk
+
+
+def checkpoints(run: Artefact) -> dict[int, str]:
+    """File names by step."""
+    return {file["step"]: name for name, file in run["files"].items() if file["table"] == CHECKPOINT}
+
+
+def read_checkpoint(run: Artefact, step: int) -> dict[str, np.ndarray]:
+    name = checkpoints(run)[step]
+    if checksum(run.path(name)) != run["files"][name]["sha256"]:
+        raise GramgapError(f"{run.path(name)} has been altered. Run `gramgap verify` for the remedy.")
+    return load_file(run.path(name))
+
+
+class RunWriter:
+    """Collects rows and writes them off the caller's thread, whole steps at a time."""
+
+    def __init__(self, warehouse: Warehouse, id: str, tag: str = "") -> None:
+        """`tag` keeps apart the files of writers that share a run."""
+        self.warehouse, self.id, self.tag = warehouse, id, tag
+        self.folder = warehouse.folder("runs", id)
+        self._waiting: dict[tuple[str, str | None], list[Columns]] = defaultdict(list)
+        self._rows, self._flushed_at = 0, time.monotonic()
+        self._thread = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
+
+    @property
+    def run(self) -> Artefact:
+        return self.warehouse.get("runs", self.id)
+
+    def add(self, table: str, step: int, columns: Columns, sample: Artefact | None = None) -> None:
+        """Rows of a table in `schemas`. The table `trace` takes a `loss`, and rounds it when it is written."""
+        self._waiting[table, sample and sample.id].append({**columns, "step": step})
+        self._rows += len(columns.get("idx", ()))
+
+    def end_step(self) -> None:
+        """The rows added so far make whole steps, so readers may see them."""
+        if self._rows >= FLUSH_ROWS or time.monotonic() - self._flushed_at >= FLUSH_SECONDS:
+            self.flush(wait=False)
+
+    def flush(self, wait: bool = True) -> None:
+        self._join()
+        waiting, self._waiting = self._waiting, defaultdict(list)
+        self._rows, self._flushed_at = 0, time.monotonic()
+        if waiting:
+            self._writing = self._thread.submit(self._write, waiting)
+        if wait:
+            self._join()
+
+    def _join(self) -> None:
+        writing, self._writing = self._writing, None
+        if writing:
+            writing.result()
+
+    def _write(self, waiting: dict[tuple[str, str | None], list[Columns]]) -> None:
+        files = {}
+        for (table, sample), chunks in waiting.items():
+            step = chunks[-1]["step"]
+            path = self.folder / ("-".join(filter(None, [table, f"{step:08}", sample, self.tag])) + ".parquet")
+            if table == "trace":
+                chunks = ({**chunk, "rounded_loss": round_for_trace(chunk["loss"])} for chunk in chunks)
+            write_rows(path, table, chunks)
+            files[path.name] = {**seal(path), "table": table, "step": step, "sample": sample}
+        self.amend(lambda manifest: manifest["files"].update(files))
+
+    def amend(self, change: Callable[[dict[str, Any]], Any]) -> None:
+        """Change the manifest in one atomic step, and delete the files that it stops listing."""
+        with self.warehouse.lock(f"runs-{self.id}"):
+            manifest = self.run.manifest
+            before = set(manifest["files"])
+            change(manifest)
+            write_json(self.folder / MANIFEST, manifest)
+        for name in before - set(manifest["files"]):
+            (self.folder / name).unlink(missing_ok=True)
+
+    def mark(self, **facts: Any) -> None:
+        self.amend(lambda manifest: manifest.update(facts))
+
+    def keep_only(self, wanted: Callable[[dict[str, Any]], bool]) -> None:
+        self.amend(lambda manifest: manifest.update(files={k: v for k, v in manifest["files"].items() if wanted(v)}))
+
+    def save(self, step: int, arrays: dict[str, np.ndarray], keep: bool = False) -> None:
+        """A checkpoint, after every row up to it. It replaces earlier ones that were not to be kept."""
+        self.flush()
+        path = self.folder / f"checkpoint-{step:08}.safetensors"
+        try:
+            save_file(arrays, path)
+        except SafetensorError as error:
+            path.unlink(missing_ok=True)
+            raise OSError(f"Could not write {path}: {error}") from error
+        entry = {**seal(path), "table": CHECKPOINT, "step": step, "keep": keep}
+        self.amend(lambda manifest: manifest["files"].update({path.name: entry}))
+        self.keep_only(lambda file: file["table"] != CHECKPOINT or file["keep"] or file["step"] == step)
+
+    def rewind(self) -> int:
+        """Go back to the last checkpoint and return its step. Rows after it will be made again."""
+        step = max(checkpoints(self.run), default=0)
+        self.keep_only(lambda file: file["step"] <= step)
+        self._sweep()
+        return step
+
+    def _sweep(self) -> None:
+        listed = {MANIFEST, SPARE, *self.run["files"]}
+        for path in self.folder.iterdir():
+            if path.name not in listed:
+                path.unlink()
+
+    def inherit(self, parent: Artefact, names: Sequence[str], **facts: Any) -> None:
+        """Start from some of another run's files. They are never changed, so a link is as good as a copy."""
+        for name in names:
+            try:
+                os.link(parent.path(name), self.folder / name)
+            except OSError:
+                shutil.copyfile(parent.path(name), self.folder / name)
+        self.mark(files={name: parent["files"][name] for name in names}, **facts)
+
+
+@contextmanager
+def writing_run(
+    warehouse: Warehouse, id: str, facts: dict[str, Any], needs: Sequence[Artefact] = ()
+) -> Iterator[RunWriter | None]:
+    """Yield the run's only writer, or None if it is finished. It is finished when the block ends well.
+
+    `facts` holds at least `study` and `config`. Those of a run that is resumed stay as they were.
+    """
+    if is_finished(warehouse, id):
+        yield None
+        return
+    with warehouse.lock(writer_lock(id)):
+        run = warehouse.build("runs", id, lambda _: {**facts, "state": "running"}, needs)
+        if run["state"] == "finished":  # by whoever held the lock
+            yield None
+            return
+        writer, spare = RunWriter(warehouse, id), run.folder / SPARE
+        try:
+            spare.write_bytes(os.urandom(1 << 18))
+            writer.mark(state="running", error=None)
+            yield writer
+            writer.flush()
+            writer.mark(state="finished")
+        except Exception as error:
+            with suppress(Exception):
+                writer._join()
+            with suppress(OSError):
+                spare.unlink(missing_ok=True)
+                writer._sweep()
+                writer.mark(state="failed", error=str(error))
+            raise
+        finally:
+            writer._thread.shutdown()  # no write may outlive the lock
+            with suppress(OSError):
+                spare.unlink(missing_ok=True)
+
+
+def is_finished(warehouse: Warehouse, id: str) -> bool:
+    return warehouse.has("runs", id) and warehouse.get("runs", id)["state"] == "finished"

@@ -1,0 +1,83 @@
+"""Samples: who a set of scored targets are, written once, and their contexts and r, written once an order."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from .catalog import FREQUENCIES, TARGETS, frequencies_id
+from .corpus import Corpus, Split, SplitName
+from .counts import count_corpus
+from .files import fingerprint
+from .rows import ROW_GROUP, Columns, write_rows
+from .store import Artefact, Warehouse
+
+OWN_TOKENS = "tokens.npy"
+DEEPEST = 9  # no context is longer, so a greater depth says nothing more
+
+
+def store_sample(
+    warehouse: Warehouse,
+    corpus: Corpus,
+    split: SplitName,
+    recipe: Any,
+    chunks: Iterable[Columns],
+    *,
+    origin: SplitName | np.ndarray | None = None,
+    unit: Literal["document", "sequence"] = "document",
+) -> Artefact:
+    """`chunks` holds columns of `targets`, less `idx`, and `recipe` is anything that determines them.
+
+    Places index the tokens of `origin`: a split of the corpus, which then supplies `doc`, `pos` and `unit`,
+    or the sample's own array. `depth` is how many tokens before a place may be its context.
+    """
+    origin = split if origin is None else origin
+
+    def rows() -> Iterator[Columns]:
+        size = 0
+        for chunk in chunks:
+            idx = np.arange(size, size := size + len(chunk["place"]))
+            known = _locate(corpus.split(origin), chunk) if isinstance(origin, str) else {}
+            yield {**known, **chunk, "idx": idx, "depth": np.minimum(chunk["depth"], DEEPEST)}
+
+    def write(folder: Path) -> dict[str, Any]:
+        write_rows(folder / TARGETS, "targets", rows())
+        if not isinstance(origin, str):
+            np.save(folder / OWN_TOKENS, origin)
+        return {"corpus": corpus.id, "split": split, "origin": origin if isinstance(origin, str) else "own", "unit": unit}
+
+    return warehouse.build("samples", fingerprint(corpus.id, split, recipe), write, [corpus.artefact])
+
+
+def _locate(split: Split, chunk: Columns) -> Columns:
+    doc, pos = split.locate(chunk["place"])
+    return {"doc": doc, "unit": doc, "pos": np.ma.array(pos, mask=chunk["depth"] < 0)}  # a separator has no pos
+
+
+def store_frequencies(warehouse: Warehouse, sample: Artefact, order: int) -> Artefact:
+    """Each target's context, its r, and how often this very target followed it (`r_target`)."""
+    corpus = Corpus(sample["corpus"], warehouse.get("corpora", sample["corpus"]))
+
+    def write(folder: Path) -> dict[str, Any]:
+        contexts, pairs = (count_corpus(warehouse, corpus, order, with_target=each) for each in (False, True))
+        own = sample["origin"] == "own"
+        tokens = np.load(sample.path(OWN_TOKENS), mmap_mode="r") if own else corpus.split(sample["origin"]).tokens
+
+        def describe(batch: pa.RecordBatch) -> Columns:
+            whole = batch["depth"].to_numpy() >= order
+            places = batch["place"].to_numpy()[whole]
+            r, r_target = (np.ma.masked_all(len(whole), np.int64) for _ in range(2))
+            r[whole], r_target[whole] = contexts.lookup(tokens, places), pairs.lookup(tokens, places + 1)
+            offsets = np.concatenate([[0], np.cumsum(whole * order)]).astype(np.int32)
+            ids = tokens[places[:, None] - np.arange(order, 0, -1)].astype(np.int32).ravel()
+            context = pa.ListArray.from_arrays(offsets, ids, mask=pa.array(~whole))
+            return {"idx": batch["idx"], "context": context, "r": r, "r_target": r_target}
+
+        batches = pq.ParquetFile(sample.path(TARGETS)).iter_batches(16 * ROW_GROUP, columns=["idx", "place", "depth"])
+        write_rows(folder / FREQUENCIES, "frequencies", map(describe, batches))
+        return {"sample": sample.id, "order": order, "counts": contexts.artefact.id}
+
+    return warehouse.build("frequencies", frequencies_id(sample.id, order), write, [sample])
