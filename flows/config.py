@@ -80,7 +80,9 @@ def with_changes(base: S, changes: Mapping[str, Any]) -> S:
         section = values
         for each in sections:
             if not isinstance(section[each] or {}, dict) or section[each] == ():
-                raise GramgapError(f"{each} is a list. Write [[{each}]] in TOML, or {each}=[{{...}}] with --set.")
+                raise GramgapError(
+                    f"{each} is a list. Write [[{each}]] in TOML, or {each}=[{{...}}] with --set."
+                )
             section[each] = section[each] or {}
             section = section[each]
         section[name] = None if value == "none" else value
@@ -119,4 +121,6 @@ def refuse_inert(base: Settings, variants: list[Settings]) -> None:
     for settings, reasons in zip(variants, inert, strict=True):
         for key, value in dotted(asdict(settings)):
             if value != before.get(key) and all(key in each for each in inert):
-                raise GramgapError(f"{key} would have no effect, because {reasons[key]}. Remove it or change that.")
+                raise GramgapError(
+                    f"{key} would have no effect, because {reasons[key]}. Remove it or change that."
+                )

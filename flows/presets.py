@@ -19,9 +19,7 @@ def tiny() -> Settings:
 
 def demo() -> Settings:
     """Four epochs of 400k tokens, which the tables have room to learn by heart."""
-    return Settings(
-        builtin=Builtin(documents=3000), data=Data(tokens=400_000), probe=Probe(sequences=1024)
-    )
+    return Settings(builtin=Builtin(documents=3000), data=Data(tokens=400_000), probe=Probe(sequences=1024))
 
 
 def blocks() -> Settings:
@@ -55,7 +53,9 @@ def full() -> Settings:
         model=Model(layers=8, heads=6, width=768, length=2048),
         tables=Tables(orders=(2, 2, 2, 2, 3, 3, 3), hashes=2, lr=0.004, beta2=0.999),
         train=Train(epochs=8, batch=72, accumulation=4, lr=0.004, betas=(0.8, 0.95)),
-        probe=Probe(steps=(100, 200, 400, 600, 800, 1000, 1500, 2000), sequences=144, trace=True, trace_batches=4),
+        probe=Probe(
+            steps=(100, 200, 400, 600, 800, 1000, 1500, 2000), sequences=144, trace=True, trace_batches=4
+        ),
         builtin=Builtin(vocab_size=8192),
     )
 

@@ -17,11 +17,19 @@ def inert_settings(settings: Settings) -> dict[str, str]:
         (settings.data.layout != "blocks", section("blocks"), 'data.layout is not "blocks"'),
         (tables.addressing == "exact", ["tables.rows", "tables.hashes"], "exact addressing sizes the tables"),
         (tables.injection == "input", ["tables.layer"], 'tables.injection is "input"'),
-        (tables.optimizer != "adamw", ["tables.beta1", "tables.weight_decay"], 'tables.optimizer is not "adamw"'),
+        (
+            tables.optimizer != "adamw",
+            ["tables.beta1", "tables.weight_decay"],
+            'tables.optimizer is not "adamw"',
+        ),
         (tables.optimizer == "sgd", ["tables.beta2"], 'tables.optimizer is "sgd"'),
         (not tables.orders, section("tables", "orders"), "tables.orders is empty"),
         (not matrices.c, ["matrices.candidates"], "matrices.c is false"),
-        (not (matrices.d or matrices.c), section("matrices", "d", "c"), "matrices.d and matrices.c are false"),
+        (
+            not (matrices.d or matrices.c),
+            section("matrices", "d", "c"),
+            "matrices.d and matrices.c are false",
+        ),
         (settings.train.steps is not None, ["train.epochs"], "train.steps sets the length"),
         (bool(probe.steps), ["probe.per_epoch"], "probe.steps lists the steps"),
         (not probe.trace, ["probe.trace_batches"], "probe.trace is false"),
@@ -34,5 +42,7 @@ def essentials(settings: Settings) -> Settings:
     for key in inert_settings(settings):
         name, setting = key.split(".")
         section = getattr(settings, name)
-        settings = replace(settings, **{name: replace(section, **{setting: getattr(type(section)(), setting)})})
+        settings = replace(
+            settings, **{name: replace(section, **{setting: getattr(type(section)(), setting)})}
+        )
     return settings

@@ -15,7 +15,10 @@ def bin_definitions(lower_edges: Sequence[int] | None) -> dict[str, str]:
     if any(low >= high for low, high in pairwise(edges)) or len(edges) > 200 or edges[-1] >= 1 << 62:
         raise GramgapError("Bins are up to 200 rising lower edges of r, as in 0,1,2,10,100.")
     tops = [*(edge - 1 for edge in edges[1:]), None]
-    rows = [f"({i}, '{_label(low, top)}', {low}, {'null' if top is None else top})" for i, (low, top) in enumerate(zip(edges, tops, strict=True))]
+    rows = [
+        f"({i}, '{_label(low, top)}', {low}, {'null' if top is None else top})"
+        for i, (low, top) in enumerate(zip(edges, tops, strict=True))
+    ]
     cases = " ".join(f"when r < {edge} then {i}" for i, edge in enumerate(edges[1:]))
     return {
         "bins": "create view bins as select grp, bin, r_min::bigint as r_min, r_max::bigint as r_max "

@@ -25,7 +25,9 @@ READS = re.compile(r"(?<=from )\w+|(?<=join )\w+|\w+(?=\()")  # the views and ma
 @cache
 def definitions() -> dict[str, str]:
     """Each `.sql` file creates the view or macro that it is named after."""
-    return {path.stem: path.read_text(encoding="utf-8") for path in (Path(__file__).parent / "sql").rglob("*.sql")}
+    return {
+        path.stem: path.read_text(encoding="utf-8") for path in (Path(__file__).parent / "sql").rglob("*.sql")
+    }
 
 
 class Database:
@@ -59,7 +61,9 @@ class Database:
             f"set variable seed = {int(seed) % 2**32}; set variable pools = {POOLS}"
         )
 
-    def frame(self, query: str, parameters: Mapping[str, Any] | Sequence[Any] | None = None) -> "pl.DataFrame":
+    def frame(
+        self, query: str, parameters: Mapping[str, Any] | Sequence[Any] | None = None
+    ) -> "pl.DataFrame":
         """Pass users' text in `parameters`, for `$name` or `?`."""
         import polars as pl
 
@@ -98,7 +102,9 @@ class Database:
 
     def _create_source(self, name: str, source: Source) -> None:
         rows = list(source.rows())
-        facts = [{"file": file} | {fact: row.get(fact) for fact in source.facts} for file, row in enumerate(rows)]
+        facts = [
+            {"file": file} | {fact: row.get(fact) for fact in source.facts} for file, row in enumerate(rows)
+        ]
         shape = json.dumps([{"file": "uint64"} | source.facts])
         self.connection.execute(
             f"create table {name}_facts as select unnest(from_json({_text(json.dumps(facts))}, '{shape}'), max_depth := 2)"

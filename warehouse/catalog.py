@@ -36,7 +36,9 @@ class Source:
 class Catalog:
     """One consistent look at a warehouse: each manifest is read once, and only if a query needs it."""
 
-    def __init__(self, warehouse: Warehouse, runs: Sequence[str] | None = None, order: int | None = None) -> None:
+    def __init__(
+        self, warehouse: Warehouse, runs: Sequence[str] | None = None, order: int | None = None
+    ) -> None:
         self.warehouse, self._scope, self._order = warehouse, runs, order
         self._artefacts: dict[tuple[str, str], Artefact] = {}
 
@@ -65,15 +67,23 @@ class Catalog:
             "runs": Source(RUN_FACTS, self._run_facts),
             "scores": Source(scored, lambda: self._run_files("scores"), SCHEMAS["scores"]),
             "trace": Source(scored, lambda: self._run_files("trace"), SCHEMAS["trace"]),
-            "audits": Source(scored | {"pathway": "string", "mode": "string"}, self._audit_files, SCHEMAS["scores"]),
+            "audits": Source(
+                scored | {"pathway": "string", "mode": "string"}, self._audit_files, SCHEMAS["scores"]
+            ),
             "targets": Source({"sample": "int32"}, lambda: self._target_files(False), SCHEMAS["targets"]),
-            "frequencies": Source({"sample": "int32"}, lambda: self._frequency_files(False), SCHEMAS["frequencies"]),
-            "traced_targets": Source({"sample": "int32"}, lambda: self._target_files(True), SCHEMAS["targets"]),
+            "frequencies": Source(
+                {"sample": "int32"}, lambda: self._frequency_files(False), SCHEMAS["frequencies"]
+            ),
+            "traced_targets": Source(
+                {"sample": "int32"}, lambda: self._target_files(True), SCHEMAS["targets"]
+            ),
             "traced_frequencies": Source(
                 {"sample": "int32"}, lambda: self._frequency_files(True), SCHEMAS["frequencies"]
             ),
             "samples": Source(SAMPLE_FACTS, self._sample_facts),
-            "documents": Source({"corpus_id": "string", "split": "string"}, self._document_files, DOCUMENT_COLUMNS),
+            "documents": Source(
+                {"corpus_id": "string", "split": "string"}, self._document_files, DOCUMENT_COLUMNS
+            ),
         }
 
     def state(self, run: Artefact) -> str:
@@ -110,7 +120,12 @@ class Catalog:
     @cached_property
     def _audits(self) -> list[tuple[str, Artefact, Artefact]]:
         audits = self.warehouse.all("audits")
-        return [(name, run, audit) for name, run in self.runs.items() for audit in audits if audit["run"] == run.id]
+        return [
+            (name, run, audit)
+            for name, run in self.runs.items()
+            for audit in audits
+            if audit["run"] == run.id
+        ]
 
     def _audit_files(self) -> Iterator[Row]:
         for name, run, audit in self._audits:
@@ -125,7 +140,9 @@ class Catalog:
             for entry in run["files"].values()
             if entry.get("sample") and (entry["table"] == "trace") == traced
         }
-        audited = {} if traced else {(audit["sample"], self.order(run)): name for name, run, audit in self._audits}
+        audited = (
+            {} if traced else {(audit["sample"], self.order(run)): name for name, run, audit in self._audits}
+        )
         return used | audited
 
     @cached_property
@@ -136,7 +153,10 @@ class Catalog:
     def _scored(self, run: Artefact, sample: str | None) -> Row:
         if sample is None:
             return {}
-        return {"sample": self.samples[sample, self.order(run)], "split": self._get("samples", sample)["split"]}
+        return {
+            "sample": self.samples[sample, self.order(run)],
+            "split": self._get("samples", sample)["split"],
+        }
 
     def _sample_facts(self) -> Iterator[Row]:
         for (id, _), number in self.samples.items():
@@ -153,17 +173,28 @@ class Catalog:
                 continue
             id = frequencies_id(sample, order)
             if not self.warehouse.has("frequencies", id):
-                raise GramgapError(f"{name} has no r at order {order}. Run `gramgap reanalyze {name} --order {order}`.")
-            yield {"path": self._get("frequencies", id).path(FREQUENCIES), "sample": self.samples[sample, order]}
+                raise GramgapError(
+                    f"{name} has no r at order {order}. Run `gramgap reanalyze {name} --order {order}`."
+                )
+            yield {
+                "path": self._get("frequencies", id).path(FREQUENCIES),
+                "sample": self.samples[sample, order],
+            }
 
     def _document_files(self) -> Iterator[Row]:
         for id in self.warehouse.ids("corpora"):
             for split in "train", "val":
-                yield {"path": self._get("corpora", id).path(f"{split}.parquet"), "corpus_id": id, "split": split}
+                yield {
+                    "path": self._get("corpora", id).path(f"{split}.parquet"),
+                    "corpus_id": id,
+                    "split": split,
+                }
 
 
 RUN_FACTS = {
-    **dict.fromkeys(["run", "study", "corpus", "control", "state", "error", "id", "corpus_id", "version"], "string"),
+    **dict.fromkeys(
+        ["run", "study", "corpus", "control", "state", "error", "id", "corpus_id", "version"], "string"
+    ),
     **dict.fromkeys(["config", "runtime", "variant", "retrains"], "string"),
     **dict.fromkeys(["n", "seed", "steps", "bytes", "vocab_size", "parameters"], "int64"),
 }

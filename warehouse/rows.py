@@ -55,7 +55,9 @@ def _record_batch(schema: pa.Schema, columns: Columns) -> pa.RecordBatch:
     for field in schema:
         value = columns.get(field.name)
         scalar = _is_scalar(value)
-        arrays.append(pa.repeat(pa.scalar(value, field.type), length) if scalar else pa.array(value, field.type))
+        arrays.append(
+            pa.repeat(pa.scalar(value, field.type), length) if scalar else pa.array(value, field.type)
+        )
     return pa.record_batch(arrays, schema=schema)
 
 

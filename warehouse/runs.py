@@ -81,7 +81,9 @@ class RunWriter:
         files = {}
         for (table, sample), chunks in waiting.items():
             step = chunks[-1]["step"]
-            path = self.folder / ("-".join(filter(None, [table, f"{step:08}", sample, self.tag])) + ".parquet")
+            path = self.folder / (
+                "-".join(filter(None, [table, f"{step:08}", sample, self.tag])) + ".parquet"
+            )
             if table == "trace":
                 chunks = ({**chunk, "rounded_loss": round_for_trace(chunk["loss"])} for chunk in chunks)
             write_rows(path, table, chunks)
@@ -102,7 +104,9 @@ class RunWriter:
         self.amend(lambda manifest: manifest.update(facts))
 
     def keep_only(self, wanted: Callable[[dict[str, Any]], bool]) -> None:
-        self.amend(lambda manifest: manifest.update(files={k: v for k, v in manifest["files"].items() if wanted(v)}))
+        self.amend(
+            lambda manifest: manifest.update(files={k: v for k, v in manifest["files"].items() if wanted(v)})
+        )
 
     def save(self, step: int, arrays: dict[str, np.ndarray], keep: bool = False) -> None:
         """A checkpoint, after every row up to it. It replaces earlier ones that were not to be kept."""

@@ -47,14 +47,23 @@ def store_sample(
         write_rows(folder / TARGETS, "targets", rows())
         if not isinstance(origin, str):
             np.save(folder / OWN_TOKENS, origin)
-        return {"corpus": corpus.id, "split": split, "origin": origin if isinstance(origin, str) else "own", "unit": unit}
+        return {
+            "corpus": corpus.id,
+            "split": split,
+            "origin": origin if isinstance(origin, str) else "own",
+            "unit": unit,
+        }
 
     return warehouse.build("samples", fingerprint(corpus.id, split, recipe), write, [corpus.artefact])
 
 
 def _locate(split: Split, chunk: Columns) -> Columns:
     doc, pos = split.locate(chunk["place"])
-    return {"doc": doc, "unit": doc, "pos": np.ma.array(pos, mask=chunk["depth"] < 0)}  # a separator has no pos
+    return {
+        "doc": doc,
+        "unit": doc,
+        "pos": np.ma.array(pos, mask=chunk["depth"] < 0),
+    }  # a separator has no pos
 
 
 def store_frequencies(warehouse: Warehouse, sample: Artefact, order: int) -> Artefact:
@@ -64,7 +73,9 @@ def store_frequencies(warehouse: Warehouse, sample: Artefact, order: int) -> Art
     def write(folder: Path) -> dict[str, Any]:
         contexts, pairs = (count_corpus(warehouse, corpus, order, with_target=each) for each in (False, True))
         own = sample["origin"] == "own"
-        tokens = np.load(sample.path(OWN_TOKENS), mmap_mode="r") if own else corpus.split(sample["origin"]).tokens
+        tokens = (
+            np.load(sample.path(OWN_TOKENS), mmap_mode="r") if own else corpus.split(sample["origin"]).tokens
+        )
 
         def describe(batch: pa.RecordBatch) -> Columns:
             whole = batch["depth"].to_numpy() >= order
@@ -76,7 +87,9 @@ def store_frequencies(warehouse: Warehouse, sample: Artefact, order: int) -> Art
             context = pa.ListArray.from_arrays(offsets, ids, mask=pa.array(~whole))
             return {"idx": batch["idx"], "context": context, "r": r, "r_target": r_target}
 
-        batches = pq.ParquetFile(sample.path(TARGETS)).iter_batches(16 * ROW_GROUP, columns=["idx", "place", "depth"])
+        batches = pq.ParquetFile(sample.path(TARGETS)).iter_batches(
+            16 * ROW_GROUP, columns=["idx", "place", "depth"]
+        )
         write_rows(folder / FREQUENCIES, "frequencies", map(describe, batches))
         return {"sample": sample.id, "order": order, "counts": contexts.artefact.id}
 

@@ -1,1 +1,2 @@
-def report(*a, **k): return "none"
+def report(*a, **k):
+    return "none"

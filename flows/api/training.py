@@ -38,7 +38,9 @@ def prepare(settings: Settings, name: str, *, warehouse: WarehouseLike = None) -
     return plan
 
 
-def train(settings: Settings, name: str, *, control: str | None = None, warehouse: WarehouseLike = None) -> str:
+def train(
+    settings: Settings, name: str, *, control: str | None = None, warehouse: WarehouseLike = None
+) -> str:
     """Train and probe, go on from the last checkpoint, or reuse the finished run. Returns `name`."""
     plan = prepare(settings, name, warehouse=warehouse)
     warehouse, samples = plan.warehouse, plan.samples()
@@ -59,7 +61,9 @@ def _train(plan: Plan, name: str, writer: RunWriter, samples: dict, runtime: dic
         writer.mark(runtime=runtime)
         if settings.fork:
             parent, files = shared_past(plan)
-            writer.inherit(parent, files, runtime=parent["runtime"], forked_from=[parent.id, settings.fork.step])
+            writer.inherit(
+                parent, files, runtime=parent["runtime"], forked_from=[parent.id, settings.fork.step]
+            )
     # Rounding depends on these, so a run that is resumed keeps the ones it began with.
     began_with = Runtime.choose(replace(settings.train, **writer.run["runtime"]))
     model = GPT(settings, plan.corpus.vocab_size, plan.table_counts())
@@ -71,12 +75,18 @@ def _train(plan: Plan, name: str, writer: RunWriter, samples: dict, runtime: dic
             _store(writer, event, samples)
             update(event.step, f"epoch {event.epoch:.1f}, online loss {event.online.mean:.2f}")
     if trainer.step not in checkpoints(writer.run):  # the optimiser's state would double its size
-        save(writer, trainer.step, {key: each for key, each in trainer.state().items() if "optimizer." not in key})
+        save(
+            writer,
+            trainer.step,
+            {key: each for key, each in trainer.state().items() if "optimizer." not in key},
+        )
 
 
 def _store(writer: RunWriter, event: Step, samples: dict[tuple[str, str], Artefact]) -> None:
     step, val = event.step, event.val_trace or event.probes.get("val")
-    writer.add("steps", step, {"epoch": event.epoch, "train_loss": event.online.mean, "val_loss": val and val.mean})
+    writer.add(
+        "steps", step, {"epoch": event.epoch, "train_loss": event.online.mean, "val_loss": val and val.mean}
+    )
     for split, scores in ("train", event.online), ("val", val):
         if scores and scores.rms:
             columns = {"split": split, "pathway": list(scores.rms), "rms": list(scores.rms.values())}

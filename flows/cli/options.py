@@ -28,7 +28,9 @@ FormatOption = Annotated[Format, Option(help="How to print the result.")]
 OrderOption = Annotated[
     int | None, Option(min=1, max=9, help="Group by contexts of this order.", show_default="the run's own")
 ]
-BinsOption = Annotated[str | None, Option(metavar="EDGES", help="Lower edges of the bins of r, as in 0,1,2,10,100.")]
+BinsOption = Annotated[
+    str | None, Option(metavar="EDGES", help="Lower edges of the bins of r, as in 0,1,2,10,100.")
+]
 
 
 def whole_numbers(text: str | None) -> list[int] | None:

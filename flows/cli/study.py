@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 
 def run(
-    config: Annotated[Path | None, Argument(metavar="[CONFIG.toml]", help="Settings over the preset's.")] = None,
+    config: Annotated[
+        Path | None, Argument(metavar="[CONFIG.toml]", help="Settings over the preset's.")
+    ] = None,
     preset: Annotated[str | None, Option(help="tiny, demo, blocks, dc or full.", show_default="demo")] = None,
     corpus: Annotated[str | None, Option(help="An ingested corpus.", show_default="the built-in one")] = None,
     name: Annotated[str | None, Option(help="What to call the run.")] = None,
@@ -32,7 +34,10 @@ def run(
         with progress.shown():
             estimate = api.dry_run(settings, warehouse=warehouse)
         return _print_estimate(estimate)
-    name, root = check_name(api.default_name(settings) if name is None else name), str(Warehouse(warehouse).root)
+    name, root = (
+        check_name(api.default_name(settings) if name is None else name),
+        str(Warehouse(warehouse).root),
+    )
     with progress.shown(), prefect_server(meanwhile=lambda: api.check_study(settings, name, warehouse=root)):
         from ..orchestration.study import frequency_study
 

@@ -48,7 +48,14 @@ def _own_server(scheduler: bool, log: IO[bytes]) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as listener:  # callers queue here until it is ready
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(listener.fileno()), "scheduler" if scheduler else "plain"],
+            [
+                sys.executable,
+                "-P",
+                "-m",
+                __name__,
+                str(listener.fileno()),
+                "scheduler" if scheduler else "plain",
+            ],
             env=os.environ | {API_URL: url, "PREFECT_SERVER_UI_ENABLED": str(scheduler)},
             stdin=subprocess.PIPE,
             stdout=log,
@@ -108,7 +115,9 @@ def _serve(descriptor: int, scheduler: bool) -> None:
                 await super().startup(sockets)
             started.set()
 
-    server = Server(uvicorn.Config(create_app(ephemeral=not scheduler), log_level="error", timeout_graceful_shutdown=1))
+    server = Server(
+        uvicorn.Config(create_app(ephemeral=not scheduler), log_level="error", timeout_graceful_shutdown=1)
+    )
     server.run([socket.socket(fileno=descriptor)])
     os._exit(0)  # tidying the interpreter takes a second, and everything is on disk
 

@@ -53,16 +53,25 @@ def estimate(warehouse: Warehouse, settings: Settings, corpus: Corpus) -> Estima
     tokens = min(sizes["tokens"]["train"], settings.data.tokens or 1 << 62)
     sequences = -(-tokens // model.length)
     if settings.data.layout == "blocks":
-        whole_contexts = tokens * (1 - settings.order * sizes["documents"]["train"] / sizes["tokens"]["train"])
-        sequences = -(-(settings.blocks.count or int(whole_contexts)) // (model.length // (settings.order + 2)))
+        whole_contexts = tokens * (
+            1 - settings.order * sizes["documents"]["train"] / sizes["tokens"]["train"]
+        )
+        sequences = -(
+            -(settings.blocks.count or int(whole_contexts)) // (model.length // (settings.order + 2))
+        )
     sequences = max(sequences, 1)
     schedule = Schedule(replace(settings, interventions=()), sequences)
 
     with torch.device("meta"):
         rowless = replace(tables, rows=1, addressing="hashed", min_r=0, init="zero")
-        backbone = sum(each.numel() for each in GPT(replace(settings, tables=rowless), corpus.vocab_size).backbone())
+        backbone = sum(
+            each.numel() for each in GPT(replace(settings, tables=rowless), corpus.vocab_size).backbone()
+        )
     exact = tables.addressing == "exact"
-    rows = [min(tokens // max(tables.min_r, 1), corpus.vocab_size**n) if exact else tables.rows for n in tables.orders]
+    rows = [
+        min(tokens // max(tables.min_r, 1), corpus.vocab_size**n) if exact else tables.rows
+        for n in tables.orders
+    ]
     table_parameters = sum(rows) * model.width
     weights = 4 * (backbone + table_parameters)
     state = 4 * (3 * backbone + table_parameters * {"sgd": 1, "rmsprop": 2, "adamw": 3}[tables.optimizer])
@@ -73,13 +82,21 @@ def estimate(warehouse: Warehouse, settings: Settings, corpus: Corpus) -> Estima
     if runtime.device == "cpu" and half and model.length <= 1024:
         per_token += (model.layers + 2) * model.heads * model.length * 2  # attention's weights are kept
     logits = 6 * max(CHUNK_LOGITS[runtime.device[:4]], 64 * padded_vocabulary(corpus.vocab_size))
-    memory = BASE_MEMORY + state + runtime.lanes * (8 * backbone + logits) + batch / train.accumulation * per_token
+    memory = (
+        BASE_MEMORY + state + runtime.lanes * (8 * backbone + logits) + batch / train.accumulation * per_token
+    )
     memory += 8 * batch * model.width * len(tables.orders)  # the tables' gradients
 
     probed = 2 * probe.sequences * model.length
-    disk = weights + state * (1 + len(train.checkpoints)) + probed * (IDENTITY_BYTES + SCORE_BYTES * len(schedule.probe_steps))
+    disk = (
+        weights
+        + state * (1 + len(train.checkpoints))
+        + probed * (IDENTITY_BYTES + SCORE_BYTES * len(schedule.probe_steps))
+    )
     if probe.trace:
-        disk += IDENTITY_BYTES * sequences * model.length + TRACE_BYTES * schedule.steps * batch * (1 + probe.trace_batches)
+        disk += IDENTITY_BYTES * sequences * model.length + TRACE_BYTES * schedule.steps * batch * (
+            1 + probe.trace_batches
+        )
 
     on_cpu = runtime.device == "cpu"
     return Estimate(

@@ -18,7 +18,9 @@ def shared_past(plan: Plan) -> tuple[Artefact, list[str]]:
         step in parent.settings.train.checkpoints and step in checkpoints(run),
         f"{name} kept no checkpoint at step {step}. List that step in its train.checkpoints.",
     )
-    require(step <= plan.schedule.steps, f"fork.step is past the end of this run, step {plan.schedule.steps}.")
+    require(
+        step <= plan.schedule.steps, f"fork.step is past the end of this run, step {plan.schedule.steps}."
+    )
     ours, theirs = _until(plan, step), _until(parent, step)
     differing = [key for key in ours if ours[key] != theirs[key]]
     require(
@@ -27,7 +29,11 @@ def shared_past(plan: Plan) -> tuple[Artefact, list[str]]:
         "Only the length and later interventions may change.",
     )
     files = run["files"].items()
-    return run, [file for file, entry in files if (entry["step"] == step if entry["table"] == CHECKPOINT else entry["step"] <= step)]
+    return run, [
+        file
+        for file, entry in files
+        if (entry["step"] == step if entry["table"] == CHECKPOINT else entry["step"] <= step)
+    ]
 
 
 def _until(plan: Plan, step: int) -> dict[str, object]:

@@ -85,7 +85,9 @@ class Plan:
     @classmethod
     def stored(cls, warehouse: Warehouse, name: str) -> "Plan":
         record, run = warehouse.record("runs", name), warehouse.named("runs", name)
-        require(run["study"] == "frequency", f"{name} was not trained by `gramgap run`, so it has no model here.")
+        require(
+            run["study"] == "frequency", f"{name} was not trained by `gramgap run`, so it has no model here."
+        )
         corpus = Corpus(record["corpus"], warehouse.get("corpora", run["corpus_id"]))
         return cls(warehouse, restore(Settings, run["config"]), corpus)
 
@@ -99,7 +101,9 @@ class Plan:
 
     def facts(self) -> dict[str, Any]:
         memories = self.settings.memories
-        retrains = {name: self.variant(name) for name in memories} | {"+".join(memories): self.variant(*memories)}
+        retrains = {name: self.variant(name) for name in memories} | {
+            "+".join(memories): self.variant(*memories)
+        }
         return {
             "study": "frequency",
             "config": asdict(self.settings),
@@ -123,7 +127,9 @@ class Plan:
     def dataset(self) -> Dataset:
         settings, (train, val) = self.settings, (stream(self.corpus, split) for split in SPLITS)
         if settings.data.layout == "text":
-            return text_dataset(settings, train, val, {split: self.corpus.split(split).starts for split in SPLITS})
+            return text_dataset(
+                settings, train, val, {split: self.corpus.split(split).starts for split in SPLITS}
+            )
         count, weight = self._flattening() if settings.blocks.flatten else (len(train.tokens), None)
         return block_dataset(settings, train, val, settings.blocks.count or count, weight)
 
@@ -150,7 +156,9 @@ class Plan:
         recipe = [origin, _recipe(sequences)]
         if isinstance(sequences, BlockRows):
             recipe.append(_recipe(self.dataset.training))  # it decides `seen`
-        sample = store_sample(self.warehouse, self.corpus, split, recipe, self._targets(sequences), origin=origin)
+        sample = store_sample(
+            self.warehouse, self.corpus, split, recipe, self._targets(sequences), origin=origin
+        )
         store_frequencies(self.warehouse, sample, self.settings.order)
         return sample
 
