@@ -1,7 +1,7 @@
 """From a preset, a TOML file and `--set` pairs to typed settings."""
 
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, is_dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -10,9 +10,10 @@ from typing import Any, TypeVar, get_args, get_type_hints
 from pydantic import TypeAdapter, ValidationError
 
 from ..kernels.errors import GramgapError
+from ..models.curriculum.settings import CurriculumSettings
 from ..models.inert import inert_settings
 from ..models.settings import Settings
-from .presets import PRESETS
+from .presets import CURRICULA, PRESETS
 
 S = TypeVar("S")
 Changes = dict[str, Any]  # by dotted key
@@ -24,16 +25,20 @@ def configure(
     """The preset (`demo` unless named here or in the file), then the file, then `changes` by dotted key."""
     from_file = dict(dotted(read_toml(file))) if file else {}
     named_in_file = from_file.pop("preset", "demo")
-    base = choose_preset(preset or named_in_file)
+    base = choose_preset(preset or named_in_file, PRESETS)
     settings = with_changes(base, from_file | dict(dotted(changes or {})))
     refuse_inert(base, [settings])
     return settings
 
 
-def choose_preset(name: str) -> Settings:
-    if str(name) not in PRESETS:
-        raise GramgapError(f"There is no preset {name!r}. Choose from {', '.join(PRESETS)}.")
-    return PRESETS[name]()
+def configure_curriculum(preset: str = "full", changes: Mapping[str, Any] | None = None) -> CurriculumSettings:
+    return with_changes(choose_preset(preset, CURRICULA), changes or {})
+
+
+def choose_preset(name: str, presets: Mapping[str, Callable[[], S]]) -> S:
+    if str(name) not in presets:
+        raise GramgapError(f"There is no preset {name!r}. Choose from {', '.join(presets)}.")
+    return presets[name]()
 
 
 def read_toml(path: str | Path) -> dict[str, Any]:

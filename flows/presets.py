@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from ..models.curriculum.settings import CurriculumSettings
 from ..models.settings import Blocks, Builtin, Data, Matrices, Model, Probe, Settings, Tables, Train
 
 
@@ -60,4 +61,12 @@ def full() -> Settings:
     )
 
 
+def tiny_curriculum() -> CurriculumSettings:
+    """Seconds: enough to learn the first three stages."""
+    return CurriculumSettings(
+        stage_steps=(120, 30, 150, 50, 50), batch_size=32, dev_every=50, dev_trials=50, test_trials=200
+    )
+
+
+CURRICULA: dict[str, Callable[[], CurriculumSettings]] = {"tiny": tiny_curriculum, "full": CurriculumSettings}
 PRESETS: dict[str, Callable[[], Settings]] = {each.__name__: each for each in (tiny, demo, blocks, dc, full)}

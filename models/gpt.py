@@ -15,7 +15,7 @@ from .settings import Model, Settings, order_name
 from .tables import NgramMemory
 
 if TYPE_CHECKING:
-    from ..kernels.count import Counts
+    from ..kernels.lookup import Counts
 
 
 class Output(NamedTuple):

@@ -42,12 +42,16 @@ def probe(
     device: torch.device | str = "cpu",
     spread: Spread = in_turn,
     precision: Callable[[], AbstractContextManager[Any]] = nullcontext,
+    order: int = 1,
 ) -> Scores:
-    """Every target of `sequences`, in float32 unless `precision` gives an autocast."""
+    """Every target of `sequences`, in float32 unless `precision` gives an autocast.
+
+    `order` is how many tokens before each target the model's tables read.
+    """
 
     def score(first: int) -> tuple[np.ndarray, Output]:
         rows = np.arange(first, min(first + rows_at_once, len(sequences)))
-        batch = make_batch(sequences, rows, getattr(model, "order", 1), torch.device(device))
+        batch = make_batch(sequences, rows, order, torch.device(device))
         with torch.no_grad(), precision():
             return batch.idx, model(batch)
 

@@ -54,14 +54,25 @@ class Runtime:
     @contextmanager
     def spread(self) -> Iterator["Spread"]:
         """Yield a `map` that runs on the lanes and returns a list."""
-        before, each = torch.get_num_threads(), self.threads // self.lanes
-        _keep_freed_memory()
-        torch.set_num_threads(each)
-        try:
-            with ThreadPoolExecutor(self.lanes, initializer=torch.set_num_threads, initargs=(each,)) as pool:
-                yield (lambda work, items: list(pool.map(work, items))) if self.lanes > 1 else in_turn
-        finally:
-            torch.set_num_threads(before)
+        each = self.threads // self.lanes
+        pool = ThreadPoolExecutor(self.lanes, initializer=torch.set_num_threads, initargs=(each,))
+        with torch_threads(each), pool:
+            yield (lambda work, items: list(pool.map(work, items))) if self.lanes > 1 else in_turn
+
+    def rows_at_once(self, train: Train) -> int:
+        """The sequences that one lane takes at a time."""
+        return -(-train.batch // (train.accumulation * self.lanes))
+
+
+@contextmanager
+def torch_threads(threads: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    _keep_freed_memory()
+    torch.set_num_threads(threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 Spread = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .sequences import BlockRows, Sequences, Stream, Windows
+from .sequences import BlockRows, Sequences, Stream, Trainable, Windows
 from .settings import Settings, require
 
 FEWEST_DOCUMENTS = 256  # a probe of long documents takes a part of this many, rather than all of a few
@@ -15,7 +15,7 @@ Weight = Callable[[Stream, np.ndarray], np.ndarray]  # (stream, places) -> chanc
 
 @dataclass(frozen=True)
 class Dataset:
-    training: Sequences
+    training: Trainable
     train_probe: Sequences
     val_probe: Sequences
     val_trace: Sequences | None  # scored after every step, on the positions that training scores
@@ -31,8 +31,11 @@ def sample_documents(stream: Stream, starts: np.ndarray, length: int, rows: int,
     first, sizes = starts[drawn], starts[drawn + 1] - starts[drawn]
     if sizes.sum() > 2 * budget:  # the same share of each, so that every target is still equally likely
         kept = np.ceil(sizes * (budget / sizes.sum())).astype(np.int64)
-        first, sizes = first + rng.integers(0, sizes - kept + 1), kept
-    return Windows(stream, length, np.stack([first, first + sizes], axis=1))
+        skipped = rng.integers(0, sizes)
+        wrapped = np.maximum(skipped + kept - sizes, 0)  # a part that runs off the end goes on at the start
+        first = np.stack([first, first + skipped], axis=1).ravel()
+        sizes = np.stack([wrapped, kept - wrapped], axis=1).ravel()
+    return Windows(stream, length, np.stack([first, first + sizes], axis=1)[sizes > 0])
 
 
 def text_dataset(settings: Settings, train: Stream, val: Stream, starts: dict[str, np.ndarray]) -> Dataset:

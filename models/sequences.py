@@ -1,4 +1,4 @@
-"""Corpus tokens laid out as the sequences that a model reads: running text, or shuffled blocks.
+"""Corpus tokens laid out as the sequences that a model reads: running text, blocks or single documents.
 
 Each cell of a sequence predicts one token. Its input is the token before, or the start token where
 the document or block begins, so every token is a target.
@@ -42,6 +42,10 @@ class Targets(NamedTuple):
     depth: np.ndarray  # how many tokens before it may serve as its context; -1 for a separator
     visible: np.ndarray
     target: np.ndarray
+
+    @classmethod
+    def among(cls, cells: Cells) -> "Targets":
+        return cls(*(each[cells.idx >= 0] for each in (cells.place, cells.reach, cells.visible, cells.target)))
 
 
 @dataclass(frozen=True)
@@ -90,10 +94,7 @@ class Windows:
         return Cells(place, self.stream.tokens[place], reach, visible, resets, np.where(real, offset, -1))
 
     def targets(self, rows: np.ndarray) -> Targets:
-        cells = self.cells(rows)
-        return Targets(
-            *(each[cells.idx >= 0] for each in (cells.place, cells.reach, cells.visible, cells.target))
-        )
+        return Targets.among(self.cells(rows))
 
 
 @dataclass(frozen=True)
@@ -143,4 +144,48 @@ class BlockRows:
         return Targets(place, depth, within, target)
 
 
-Sequences = Windows | BlockRows
+@dataclass(frozen=True)
+class SlidingRows:
+    """One document a row, for models that were not trained on our windows.
+
+    A span too long for one row is scored half a row at a time, with the half before it as context.
+    """
+
+    stream: Stream
+    length: int
+    spans: np.ndarray  # [spans, 2], each within a document
+    has_start: bool = True  # without a start token, nothing predicts a document's first token
+
+    @cached_property
+    def _rows(self) -> np.ndarray:
+        """[rows, 3]: the first cell's place, the first scored place, and the end. The longest come first."""
+        rows, floors = [], self.spans[:, 0] - self.stream.depth(self.spans[:, 0]) + (not self.has_start)
+        for (first, end), floor in zip(self.spans.tolist(), floors.tolist(), strict=True):
+            first = max(first, floor)
+            while first < end:
+                begin = max(floor, first - self.length // 2)
+                rows.append((begin, first, first := min(end, begin + self.length)))
+        return np.array(sorted(rows, key=lambda row: row[0] - row[2]), np.int64).reshape(-1, 3)
+
+    @cached_property
+    def _offsets(self) -> np.ndarray:
+        return np.concatenate([[0], np.cumsum(self._rows[:, 2] - self._rows[:, 1])])
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def cells(self, rows: np.ndarray) -> Cells:
+        begin, first, end = self._rows[rows].T[..., None]
+        column = np.arange((end - begin).max())
+        wanted = begin + column
+        place = np.minimum(wanted, end - 1)
+        idx = np.where((wanted >= first) & (wanted < end), self._offsets[rows, None] + wanted - first, -1)
+        reach = self.stream.depth(place)
+        return Cells(place, self.stream.tokens[place], reach, np.minimum(reach, column + 1), place == begin, idx)
+
+    def targets(self, rows: np.ndarray) -> Targets:
+        return Targets.among(self.cells(rows))
+
+
+Sequences = Windows | BlockRows | SlidingRows
+Trainable = Windows | BlockRows

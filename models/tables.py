@@ -13,7 +13,7 @@ from .batch import send
 from .settings import Tables, require
 
 if TYPE_CHECKING:
-    from ..kernels.count import Counts
+    from ..kernels.lookup import Counts
 
 
 class Table(nn.Module):

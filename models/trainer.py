@@ -53,14 +53,14 @@ class Trainer:
             groups, train.lr, train.betas, weight_decay=train.weight_decay, fused=True
         )
         self.sparse = TableOptimizer([{"params": self.tables}], settings.tables)  # type: ignore[list-item]
-        self.rows_at_once = -(-train.batch // (train.accumulation * runtime.lanes))
+        self.rows_at_once = runtime.rows_at_once(train)
 
     def events(self) -> Iterator[Step]:
         """Train to the end. Between events, `state()` is a whole checkpoint."""
         dataset = self.dataset
         with self.runtime.spread() as spread:
             score = partial(
-                probe, self.model, rows_at_once=self.rows_at_once, device=self.runtime.device, spread=spread
+                probe, self.model, rows_at_once=self.rows_at_once, device=self.runtime.device, spread=spread, order=self.model.order
             )
             while self.step < self.schedule.steps:
                 step = self.step + 1

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from ..kernels.errors import GramgapError
-from ..warehouse.catalog import Catalog, Source
+from ..warehouse.catalog import Catalog, Row, Source
 from ..warehouse.store import Warehouse
 from .bins import bin_definitions
 
@@ -101,7 +101,7 @@ class Database:
                 self.connection.execute(self._definitions[name])
 
     def _create_source(self, name: str, source: Source) -> None:
-        rows = list(source.rows())
+        rows = sorted(source.rows(), key=lambda row: row.get("key", ()))
         facts = [
             {"file": file} | {fact: row.get(fact) for fact in source.facts} for file, row in enumerate(rows)
         ]
@@ -115,14 +115,22 @@ class Database:
             empty = ", ".join(f"null::{type} as {column}" for column, type in source.columns.items())
             select = f"select {', '.join(source.facts)}, {empty} from {name}_facts"
         else:
-            # DuckDB would read *, ? and [ in a path as a glob, and a key=value folder as a column.
-            paths = ", ".join(_text(re.sub(r"[*?[]", r"[\g<0>]", str(row["path"]))) for row in rows)
-            select = (
-                f"select {', '.join([*source.facts, *source.columns])} "
-                f"from read_parquet([{paths}], hive_partitioning = false) as files "
-                f"join {name}_facts on files.file_index = file"
-            )
+            keys = dict.fromkeys(row.get("key") for row in rows)
+            select = " union all ".join(_scan(name, source, rows, key) for key in keys)
         self.connection.execute(f"create view {name} as {select}")
+
+
+def _scan(name: str, source: Source, rows: list[Row], key: tuple[str, ...] | None) -> str:
+    """Read the files that have one layout, each with its facts."""
+    numbers = [number for number, row in enumerate(rows) if row.get("key") == key]
+    # DuckDB would read *, ? and [ in a path as a glob, and a key=value folder as a column.
+    paths = ", ".join(_text(re.sub(r"[*?[]", r"[\g<0>]", str(rows[number]["path"]))) for number in numbers)
+    columns = [f"[{', '.join(key)}] as context" if key and each == "context" else each for each in source.columns]
+    return (
+        f"select {', '.join([*source.facts, *columns])} "
+        f"from read_parquet([{paths}], hive_partitioning = false) as files "
+        f"join {name}_facts on files.file_index + {numbers[0]} = file"
+    )
 
 
 def _text(value: str) -> str:

@@ -2,6 +2,7 @@
 
 import shutil
 import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -50,6 +51,10 @@ class StoredCounts:
     def _read(self, number: int) -> Counts:
         path, group = self._row_groups[number]
         return read_partition(path, self.packing, group)
+
+    def parts(self) -> Iterator[Counts]:
+        """All of it, a row group at a time."""
+        return map(self._read, range(len(self._row_groups)))
 
     def load(self) -> Counts:
         return Counts.joined(self.packing, on_all_cores(self._read, range(len(self._row_groups))))

@@ -58,6 +58,15 @@ def write_json(path: Path, value: Any) -> None:
         draft.write_text(json.dumps(value), encoding="utf-8")
 
 
+def write_manifest(path: Path, manifest: dict[str, Any]) -> None:
+    write_json(path, {**manifest, "seal": manifest_seal(manifest)})
+
+
+def manifest_seal(manifest: dict[str, Any]) -> str:
+    """The fingerprint of all else that a manifest says, by which an edit is found."""
+    return fingerprint({key: value for key, value in manifest.items() if key != "seal"})
+
+
 def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())

@@ -15,11 +15,11 @@ from safetensors.numpy import load_file, save_file
 
 from ..kernels.errors import GramgapError
 from .catalog import writer_lock
-from .files import checksum, seal, write_json
+from .files import checksum, seal, write_manifest
 from .rows import Columns, round_for_trace, write_rows
 from .store import MANIFEST, Artefact, Warehouse
 
-FLUSH_SECONDS = 10
+FLUSH_SECONDS = 10, 600  # a fiftieth of the time so far, within these, so that a long run has few files
 FLUSH_ROWS = 1 << 22
 CHECKPOINT = "checkpoint"
 SPARE = ".spare"  # space held back, so that a run can be marked failed on a full disk
@@ -45,7 +45,8 @@ class RunWriter:
         self.warehouse, self.id, self.tag = warehouse, id, tag
         self.folder = warehouse.folder("runs", id)
         self._waiting: dict[tuple[str, str | None], list[Columns]] = defaultdict(list)
-        self._rows, self._flushed_at = 0, time.monotonic()
+        self._rows = 0
+        self._began = self._flushed_at = time.monotonic()
         self._thread = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
 
@@ -60,15 +61,20 @@ class RunWriter:
 
     def end_step(self) -> None:
         """The rows added so far make whole steps, so readers may see them."""
-        if self._rows >= FLUSH_ROWS or time.monotonic() - self._flushed_at >= FLUSH_SECONDS:
+        if self.is_due(self._rows):
             self.flush(wait=False)
 
-    def flush(self, wait: bool = True) -> None:
+    def is_due(self, rows: int) -> bool:
+        now, (least, most) = time.monotonic(), FLUSH_SECONDS
+        return rows >= FLUSH_ROWS or now - self._flushed_at >= min(max((now - self._began) / 50, least), most)
+
+    def flush(self, wait: bool = True, **facts: Any) -> None:
+        """The waiting rows and the `facts` enter the manifest together."""
         self._join()
         waiting, self._waiting = self._waiting, defaultdict(list)
         self._rows, self._flushed_at = 0, time.monotonic()
         if waiting:
-            self._writing = self._thread.submit(self._write, waiting)
+            self._writing = self._thread.submit(self._write, waiting, facts)
         if wait:
             self._join()
 
@@ -77,7 +83,7 @@ class RunWriter:
         if writing:
             writing.result()
 
-    def _write(self, waiting: dict[tuple[str, str | None], list[Columns]]) -> None:
+    def _write(self, waiting: dict[tuple[str, str | None], list[Columns]], facts: dict[str, Any]) -> None:
         files = {}
         for (table, sample), chunks in waiting.items():
             step = chunks[-1]["step"]
@@ -88,7 +94,7 @@ class RunWriter:
                 chunks = ({**chunk, "rounded_loss": round_for_trace(chunk["loss"])} for chunk in chunks)
             write_rows(path, table, chunks)
             files[path.name] = {**seal(path), "table": table, "step": step, "sample": sample}
-        self.amend(lambda manifest: manifest["files"].update(files))
+        self.amend(lambda manifest: manifest.update(facts, files=manifest["files"] | files))
 
     def amend(self, change: Callable[[dict[str, Any]], Any]) -> None:
         """Change the manifest in one atomic step, and delete the files that it stops listing."""
@@ -96,7 +102,7 @@ class RunWriter:
             manifest = self.run.manifest
             before = set(manifest["files"])
             change(manifest)
-            write_json(self.folder / MANIFEST, manifest)
+            write_manifest(self.folder / MANIFEST, manifest)
         for name in before - set(manifest["files"]):
             (self.folder / name).unlink(missing_ok=True)
 
@@ -111,6 +117,8 @@ class RunWriter:
     def save(self, step: int, arrays: dict[str, np.ndarray], keep: bool = False) -> None:
         """A checkpoint, after every row up to it. It replaces earlier ones that were not to be kept."""
         self.flush()
+        if step in checkpoints(self.run):
+            return
         path = self.folder / f"checkpoint-{step:08}.safetensors"
         try:
             save_file(arrays, path)

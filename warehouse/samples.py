@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .catalog import FREQUENCIES, TARGETS, frequencies_id
+from .catalog import FREQUENCIES, TARGETS, TRIALS, frequencies_id
 from .corpus import Corpus, Split, SplitName
 from .counts import count_corpus
 from .files import fingerprint
@@ -57,6 +57,17 @@ def store_sample(
     return warehouse.build("samples", fingerprint(corpus.id, split, recipe), write, [corpus.artefact])
 
 
+def store_trials(warehouse: Warehouse, split: str, trials: dict[str, list], targets: Columns) -> Artefact:
+    """A curriculum's sample. A trial stands where a document would, and a writing tick is a target."""
+
+    def write(folder: Path) -> dict[str, Any]:
+        write_rows(folder / TARGETS, "targets", [targets])
+        write_rows(folder / TRIALS, "trials", [trials])
+        return {"split": split, "unit": "trial"}
+
+    return warehouse.build("samples", fingerprint(split, trials), write)
+
+
 def _locate(split: Split, chunk: Columns) -> Columns:
     doc, pos = split.locate(chunk["place"])
     return {
@@ -68,9 +79,9 @@ def _locate(split: Split, chunk: Columns) -> Columns:
 
 def store_frequencies(warehouse: Warehouse, sample: Artefact, order: int) -> Artefact:
     """Each target's context, its r, and how often this very target followed it (`r_target`)."""
-    corpus = Corpus(sample["corpus"], warehouse.get("corpora", sample["corpus"]))
 
     def write(folder: Path) -> dict[str, Any]:
+        corpus = Corpus(sample["corpus"], warehouse.get("corpora", sample["corpus"]))
         contexts, pairs = (count_corpus(warehouse, corpus, order, with_target=each) for each in (False, True))
         own = sample["origin"] == "own"
         tokens = (

@@ -20,6 +20,30 @@ SCHEMAS: dict[str, dict[str, str]] = {
     # Scores. The manifest gives each file's sample, and an audit's gives its condition.
     "scores": {"step": "int32", "idx": "int64", "loss": "float"},
     "trace": {"step": "int32", "idx": "int64", "rounded_loss": "int32"},
-    "steps": {"step": "int32", "epoch": "double", "train_loss": "double", "val_loss": "double"},
+    "steps": {
+        "step": "int32",
+        "epoch": "double",
+        "train_loss": "double",
+        "val_loss": "double",
+        "weight": "int64",
+    },
     "injections": {"step": "int32", "split": "string", "pathway": "string", "rms": "double"},
+    "occupancy": {"step": "int32", "pathway": "string", "contexts": "int64", "buckets": "int64"},
+    # The curriculum: who a sample's trials are, and what a network wrote in them.
+    "trials": {
+        "trial": "int64",
+        "stage": "int16",
+        "criterion": "string",
+        "threshold": "double",
+        "aim": "double",
+        "prompt": "string",
+        "answer": "string",
+        "delay": "int16",
+        "operation": "string",
+        "left_digits": "int16",
+        "right_digits": "int16",
+        "carries": "int16",
+    },
+    "answers": {"step": "int32", "trial": "int64", "written": "string", "correct": "bool"},
+    "films": {"step": "int32", "trial": "int64", "tick": "int16", "phase": "string", "pixels": "binary"},
 }

@@ -9,15 +9,16 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from ..kernels.errors import GramgapError
-from .files import read_json, seal, sync, write_json
+from .files import read_json, seal, sync, write_json, write_manifest
 
 FORMAT = 1
 MANIFEST = "manifest.json"
 
 Kind = Literal["corpora", "counts", "samples", "frequencies", "runs", "audits"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
 NamedKind = Literal["corpora", "runs"]
 NOUNS = {"corpora": "corpus", "runs": "run"}
 
@@ -76,6 +77,9 @@ class Warehouse:
     def report_path(self, name: str) -> Path:
         return self.root / "reports" / f"{check_name(name)}.html"
 
+    def tables_folder(self, name: str) -> Path:
+        return self.root / "tables" / check_name(name)
+
     # Artefacts
 
     def has(self, kind: Kind, id: str) -> bool:
@@ -112,7 +116,7 @@ class Warehouse:
             "needs": [[need.kind, need.id] for need in needs],
             "files": {path.name: seal(path) for path in sorted(draft.iterdir())},
         }
-        write_json(draft / MANIFEST, manifest)
+        write_manifest(draft / MANIFEST, manifest)
         folder = self.folder(kind, id)
         folder.parent.mkdir(exist_ok=True)
         if folder.exists():

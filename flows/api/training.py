@@ -10,12 +10,13 @@ from ...models.gpt import GPT
 from ...models.runtime import Runtime
 from ...models.settings import Settings
 from ...models.trainer import Step, Trainer
-from ...warehouse.runs import RunWriter, checkpoints, is_finished, writing_run
+from ...warehouse.runs import RunWriter, is_finished, writing_run
 from ...warehouse.store import Artefact, Warehouse, WarehouseLike
 from .. import progress
 from ..training.checkpoints import checkpointed, save
 from ..training.estimate import Estimate, estimate
 from ..training.fork import shared_past
+from ..training.occupancy import store_occupancy
 from ..training.plan import Plan, source_corpus
 
 
@@ -74,12 +75,10 @@ def _train(plan: Plan, name: str, writer: RunWriter, samples: dict, runtime: dic
         for event in events:
             _store(writer, event, samples)
             update(event.step, f"epoch {event.epoch:.1f}, online loss {event.online.mean:.2f}")
-    if trainer.step not in checkpoints(writer.run):  # the optimiser's state would double its size
-        save(
-            writer,
-            trainer.step,
-            {key: each for key, each in trainer.state().items() if "optimizer." not in key},
-        )
+            if event.step == plan.schedule.steps:
+                store_occupancy(writer, plan, model)
+    weights = {key: each for key, each in trainer.state().items() if not key.startswith("optimizer.")}
+    save(writer, trainer.step, weights)  # the optimiser's state would double its size
 
 
 def _store(writer: RunWriter, event: Step, samples: dict[tuple[str, str], Artefact]) -> None:

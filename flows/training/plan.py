@@ -1,9 +1,8 @@
 """A run before it starts: its corpus, its sequences, its samples and its fingerprint."""
 
-import hashlib
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,20 +10,19 @@ import numpy as np
 from ...models.inert import essentials
 from ...models.sampling import Dataset, Weight, block_dataset, occurrences, text_dataset
 from ...models.schedule import Schedule
-from ...models.sequences import BlockRows, Sequences, Stream
+from ...models.sequences import BlockRows, Sequences
 from ...models.settings import Builtin, Settings, require
 from ...warehouse.corpus import SPLITS, Corpus, SplitName
 from ...warehouse.counts import count_corpus
 from ...warehouse.derived import within_budget
 from ...warehouse.files import fingerprint
-from ...warehouse.rows import ROW_GROUP, Columns
-from ...warehouse.samples import store_frequencies, store_sample
 from ...warehouse.store import Artefact, Warehouse
 from ..api.corpora import builtin_corpus
 from ..config import restore
+from .samples import Seen, store_sequences, stream
 
 if TYPE_CHECKING:
-    from ...kernels.count import Counts
+    from ...kernels.lookup import Counts
 
 
 def source_corpus(warehouse: Warehouse, settings: Settings) -> Corpus:
@@ -36,10 +34,6 @@ def source_corpus(warehouse: Warehouse, settings: Settings) -> Corpus:
 def training_corpus(warehouse: Warehouse, settings: Settings) -> Corpus:
     corpus = source_corpus(warehouse, settings)
     return within_budget(warehouse, corpus, settings.data.tokens) if settings.data.tokens else corpus
-
-
-def stream(corpus: Corpus, split: SplitName) -> Stream:
-    return Stream(corpus.split(split).tokens, corpus.split(split).borders, corpus.vocab_size)
 
 
 def deciding(settings: Settings) -> Settings:
@@ -101,9 +95,9 @@ class Plan:
 
     def facts(self) -> dict[str, Any]:
         memories = self.settings.memories
-        retrains = {name: self.variant(name) for name in memories} | {
-            "+".join(memories): self.variant(*memories)
-        }
+        families = list(dict.fromkeys(name.partition(".")[0] for name in memories))
+        groups = ["+".join(group) for size in (1, 2, len(families)) for group in combinations(families, size)]
+        retrains = {group: self.variant(*group.split("+")) for group in [*groups, *memories]}
         return {
             "study": "frequency",
             "config": asdict(self.settings),
@@ -152,43 +146,8 @@ class Plan:
         return {key: self.sample(key[1], sequences) for key, sequences in scored.items()}
 
     def sample(self, split: SplitName, sequences: Sequences) -> Artefact:
-        origin = "train" if sequences.stream.tokens is self.corpus.train.tokens else "val"
-        recipe = [origin, _recipe(sequences)]
-        if isinstance(sequences, BlockRows):
-            recipe.append(_recipe(self.dataset.training))  # it decides `seen`
-        sample = store_sample(
-            self.warehouse, self.corpus, split, recipe, self._targets(sequences), origin=origin
-        )
-        store_frequencies(self.warehouse, sample, self.settings.order)
-        return sample
-
-    def _targets(self, sequences: Sequences) -> Iterator[Columns]:
-        at_once = max(1, ROW_GROUP // sequences.length)
-        for first in range(0, len(sequences), at_once):
-            targets = sequences.targets(np.arange(first, min(first + at_once, len(sequences))))
-            columns: dict[str, Any] = targets._asdict()
-            if isinstance(sequences, BlockRows):
-                whole = targets.depth >= sequences.order
-                columns["seen"] = np.ma.masked_all(len(whole), np.int64)
-                columns["seen"][whole] = self._seen.lookup(sequences.stream.tokens, targets.place[whole])
-            yield columns
+        return store_sequences(self.warehouse, self.corpus, split, sequences, self.settings.order, self._seen)
 
     @cached_property
-    def _seen(self) -> "Counts":
-        """How often each context stands in one epoch of the training blocks."""
-        from ...kernels.count import count
-
-        blocks, order = self.dataset.training, self.settings.order
-        assert isinstance(blocks, BlockRows)
-        tokens = blocks.stream.tokens[blocks.occurrences[:, None] + np.arange(-order, 1)].ravel()
-        return count(tokens, np.arange(0, len(tokens) + 1, order + 1), order, self.corpus.vocab_size)
-
-
-def _recipe(sequences: Sequences) -> list[Any]:
-    if isinstance(sequences, BlockRows):
-        return [sequences.length, sequences.order, sequences.score_all, _digest(sequences.occurrences)]
-    return [sequences.length, _digest(sequences.spans)]
-
-
-def _digest(array: np.ndarray) -> str:
-    return hashlib.sha256(array.astype("<i8").tobytes()).hexdigest()
+    def _seen(self) -> Seen | None:
+        return Seen(self.dataset.training) if isinstance(self.dataset.training, BlockRows) else None
