@@ -13,6 +13,7 @@ from ..kernels.errors import GramgapError
 from ..models.curriculum.settings import CurriculumSettings
 from ..models.inert import inert_settings
 from ..models.settings import Settings
+from ..warehouse.files import dotted
 from .presets import CURRICULA, PRESETS
 
 S = TypeVar("S")
@@ -31,7 +32,9 @@ def configure(
     return settings
 
 
-def configure_curriculum(preset: str = "full", changes: Mapping[str, Any] | None = None) -> CurriculumSettings:
+def configure_curriculum(
+    preset: str = "full", changes: Mapping[str, Any] | None = None
+) -> CurriculumSettings:
     return with_changes(choose_preset(preset, CURRICULA), changes or {})
 
 
@@ -62,14 +65,6 @@ def parse_pairs(pairs: Iterable[str] | None) -> Changes:
         except ValueError:
             changes[key] = value
     return changes
-
-
-def dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in table.items():
-        if isinstance(value, Mapping):
-            yield from dotted(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}".lower(), value
 
 
 def with_changes(base: S, changes: Mapping[str, Any]) -> S:

@@ -28,7 +28,9 @@ def replaced(modules: Sequence[nn.Module], replace: Callable[[nn.Module, Tensor]
 
     def hook(module: nn.Module, _: Any, output: Any) -> Any:
         read = output[0] if isinstance(output, tuple) else output
-        require(isinstance(read, Tensor), f"{type(module).__name__} gives no tensor. Name a module inside it.")
+        require(
+            isinstance(read, Tensor), f"{type(module).__name__} gives no tensor. Name a module inside it."
+        )
         return (replace(module, read), *output[1:]) if isinstance(output, tuple) else replace(module, read)
 
     with ExitStack() as stack:
@@ -54,7 +56,9 @@ class Auditor:
         """`+` joins pathways that are disabled together."""
         for name in pathway.split("+"):
             near = get_close_matches(name, list(self.pathways), n=8, cutoff=0)
-            require(name in self.pathways, f"There is no pathway {name!r}. The nearest are {', '.join(near)}.")
+            require(
+                name in self.pathways, f"There is no pathway {name!r}. The nearest are {', '.join(near)}."
+            )
         return list(dict.fromkeys(module for name in pathway.split("+") for module in self.pathways[name]))
 
     def normal(self) -> Scores:

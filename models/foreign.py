@@ -32,7 +32,9 @@ class Foreign:
             f"The corpus has token ids beyond the model's vocabulary of {logits.shape[-1]:,}.",
         )
         losses = F.cross_entropy(batch.pick(logits).float(), batch.targets, reduction="none")
-        require(bool(losses.isfinite().all()), "The model gave a loss that is not a number. Try it in float32.")
+        require(
+            bool(losses.isfinite().all()), "The model gave a loss that is not a number. Try it in float32."
+        )
         return Output(losses.sum(), losses, {})
 
     @property

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 class Output(NamedTuple):
     loss: Tensor  # summed over the scored targets
     losses: Tensor  # [scored]
-    injected: dict[str, Tensor]  # by order and in total: the sum over cells of the mean square
+    injected: dict[str, Tensor]  # by pathway: the sum over cells of the mean square
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
@@ -103,16 +103,17 @@ class GPT(nn.Module):
         return named
 
     def forward(self, batch: Batch) -> Output:
-        tables, injected, candidates = self.settings.tables, {}, None
+        tables, candidates = self.settings.tables, None
         x = self.tokens(batch.inputs) + self.positions.weight[: batch.inputs.shape[1]]
+        watched = {"embedding": x}
         for layer, block in enumerate(self.blocks):
             extra = {}
             if tables.orders and layer == (0 if tables.injection == "input" else tables.layer):
-                injection, injected = self._read_tables(batch, x)
+                watched |= self._read_tables(batch, x)
                 if tables.injection == "input":
-                    x = x + injection
+                    x = x + watched["total"]
                 else:
-                    extra = {tables.injection: injection}
+                    extra = {tables.injection: watched["total"]}
             before, x = x, block(x, **extra)
             state = x
             if str(layer) in self.D:
@@ -120,17 +121,17 @@ class GPT(nn.Module):
             if str(layer) in self.C:
                 candidates = self._candidates(state) if candidates is None else candidates
                 x = x + self.C[str(layer)](state, candidates, batch.resets)
+        flat = {name: batch.pick(each.detach()).flatten() for name, each in watched.items()}
+        injected = {name: each.dot(each) / x.shape[-1] for name, each in flat.items()}
         return Output(*head_losses(batch.pick(self.norm(x)), self.tokens.weight, batch.targets), injected)
 
-    def _read_tables(self, batch: Batch, x: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+    def _read_tables(self, batch: Batch, x: Tensor) -> dict[str, Tensor]:
         reads = {order_name(order): read for order, read in self.memory.read(batch.contexts).items()}
         if self.gate is not None:
             gate = 2 * self.gate(F.layer_norm(x, x.shape[-1:])).sigmoid()[..., None]  # one for each head
             reads = {name: (read.view(*gate.shape[:3], -1) * gate).flatten(2) for name, read in reads.items()}
         first, *others = reads.values()
-        reads["total"] = total = sum(others, first)
-        flat = {name: batch.pick(read.detach()).flatten() for name, read in reads.items()}
-        return total, {name: each.dot(each) / x.shape[-1] for name, each in flat.items()}
+        return reads | {"total": sum(others, first)}
 
     @torch.no_grad()
     def _candidates(self, state: Tensor) -> Tensor:

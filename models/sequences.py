@@ -45,7 +45,9 @@ class Targets(NamedTuple):
 
     @classmethod
     def among(cls, cells: Cells) -> "Targets":
-        return cls(*(each[cells.idx >= 0] for each in (cells.place, cells.reach, cells.visible, cells.target)))
+        return cls(
+            *(each[cells.idx >= 0] for each in (cells.place, cells.reach, cells.visible, cells.target))
+        )
 
 
 @dataclass(frozen=True)
@@ -181,7 +183,9 @@ class SlidingRows:
         place = np.minimum(wanted, end - 1)
         idx = np.where((wanted >= first) & (wanted < end), self._offsets[rows, None] + wanted - first, -1)
         reach = self.stream.depth(place)
-        return Cells(place, self.stream.tokens[place], reach, np.minimum(reach, column + 1), place == begin, idx)
+        return Cells(
+            place, self.stream.tokens[place], reach, np.minimum(reach, column + 1), place == begin, idx
+        )
 
     def targets(self, rows: np.ndarray) -> Targets:
         return Targets.among(self.cells(rows))

@@ -60,7 +60,12 @@ class Trainer:
         dataset = self.dataset
         with self.runtime.spread() as spread:
             score = partial(
-                probe, self.model, rows_at_once=self.rows_at_once, device=self.runtime.device, spread=spread, order=self.model.order
+                probe,
+                self.model,
+                rows_at_once=self.rows_at_once,
+                device=self.runtime.device,
+                spread=spread,
+                order=self.model.order,
             )
             while self.step < self.schedule.steps:
                 step = self.step + 1

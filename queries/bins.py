@@ -9,7 +9,7 @@ DEFAULT_BINS = (0, 1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000, 5000)
 
 
 def bin_definitions(lower_edges: Sequence[int] | None) -> dict[str, str]:
-    """`grp` numbers the bins. Targets with no r go to bin -1, so that bins add up to the total."""
+    """`grp` numbers the bins. Targets with no r go to bin -1, so that bins add up to the total; -2 is all."""
     edges = [int(edge) for edge in lower_edges or DEFAULT_BINS]
     edges = edges if edges[0] == 0 else [0, *edges]
     if any(low >= high for low, high in pairwise(edges)) or len(edges) > 200 or edges[-1] >= 1 << 62:
@@ -22,7 +22,7 @@ def bin_definitions(lower_edges: Sequence[int] | None) -> dict[str, str]:
     cases = " ".join(f"when r < {edge} then {i}" for i, edge in enumerate(edges[1:]))
     return {
         "bins": "create view bins as select grp, bin, r_min::bigint as r_min, r_max::bigint as r_max "
-        f"from (values {', '.join(rows)}, (-1, 'no context', null, null)) as edges(grp, bin, r_min, r_max)",
+        f"from (values {', '.join(rows)}, (-1, 'no context', null, null), (-2, 'all', null, null)) as edges(grp, bin, r_min, r_max)",
         "bin_of": f"create macro bin_of(r) as case when r is null then -1 {cases} else {len(edges) - 1} end",
     }
 

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     import polars as pl
 
 POOLS = 2003
-READS = re.compile(r"(?<=from )\w+|(?<=join )\w+|\w+(?=\()")  # the views and macros that a definition uses
+READS = re.compile(
+    r"(?<=from )\w+|(?<=join )\w+|\w+(?=\()|(?<=gaps\()\w+"
+)  # the views and macros that a definition uses
 
 
 @cache
@@ -79,7 +81,7 @@ class Database:
     def keep(self, *views: str) -> None:
         """Compute views once, for all the queries that follow."""
         for view in views:
-            self.frame(f"create table kept_{view} as from {view}")
+            self.frame(f"create table if not exists kept_{view} as from {view}")
             self.connection.execute(f"create or replace view {view} as from kept_{view}")
 
     def _explain(self, error: Exception) -> str:
@@ -125,7 +127,9 @@ def _scan(name: str, source: Source, rows: list[Row], key: tuple[str, ...] | Non
     numbers = [number for number, row in enumerate(rows) if row.get("key") == key]
     # DuckDB would read *, ? and [ in a path as a glob, and a key=value folder as a column.
     paths = ", ".join(_text(re.sub(r"[*?[]", r"[\g<0>]", str(rows[number]["path"]))) for number in numbers)
-    columns = [f"[{', '.join(key)}] as context" if key and each == "context" else each for each in source.columns]
+    columns = [
+        f"[{', '.join(key)}] as context" if key and each == "context" else each for each in source.columns
+    ]
     return (
         f"select {', '.join([*source.facts, *columns])} "
         f"from read_parquet([{paths}], hive_partitioning = false) as files "

@@ -40,6 +40,23 @@ def writer_lock(run: str, tag: str = "") -> str:
     return f"writer-{run}{tag}"
 
 
+def with_controls(warehouse: Warehouse, runs: Sequence[str]) -> list[str]:
+    """The runs, then those of their controls that exist."""
+    known = warehouse.names("runs")
+    controls = [warehouse.record("runs", run).get("control") for run in runs]
+    return list(dict.fromkeys([*runs, *(control for control in controls if control in known)]))
+
+
+def with_retrains(warehouse: Warehouse, name: str) -> list[str]:
+    """The run, and all that differ from it only in their seed or in lacking some of its pathways."""
+    run = warehouse.named("runs", name).manifest
+    variants = {run.get("variant"), *run.get("retrains", {}).values()} - {None}
+    others = Catalog(warehouse).runs.items()
+    return list(
+        dict.fromkeys([name, *(each for each, other in others if other.manifest.get("variant") in variants)])
+    )
+
+
 @dataclass(frozen=True)
 class Source:
     """`rows` give the `facts`. With `columns`, each row has a `path` too, to a file of those columns.
@@ -55,7 +72,9 @@ class Source:
 class Catalog:
     """One consistent look at a warehouse: each manifest is read once, and only if a query needs it."""
 
-    def __init__(self, warehouse: Warehouse, runs: Sequence[str] | None = None, order: int | None = None) -> None:
+    def __init__(
+        self, warehouse: Warehouse, runs: Sequence[str] | None = None, order: int | None = None
+    ) -> None:
         self.warehouse, self._scope, self._order = warehouse, runs, order
         self._artefacts: dict[tuple[str, str], Artefact] = {}
         self._numbers: dict[tuple[str, int | None], int] = {}
@@ -83,8 +102,13 @@ class Catalog:
 
         audited, context = SCORED | _strings("pathway mode"), {"context": "int32[]", "r": "int64"}
         return {
-            **{each: files(SCORED, self._run_files, each) for each in ("scores", "trace", "answers", "films")},
-            **{each: files(_strings("run"), self._run_files, each) for each in ("steps", "injections", "occupancy")},
+            **{
+                each: files(SCORED, self._run_files, each) for each in ("scores", "trace", "answers", "films")
+            },
+            **{
+                each: files(_strings("run"), self._run_files, each)
+                for each in ("steps", "injections", "occupancy")
+            },
             "runs": Source(RUN_FACTS, self._run_facts),
             "audits": files(audited, self._audit_files, "scores"),
             "audit_answers": files(audited, self._audit_files, "answers"),
@@ -138,13 +162,23 @@ class Catalog:
     @cached_property
     def audits(self) -> list[tuple[str, Artefact, Artefact]]:
         audits = self.warehouse.all("audits")
-        return [(name, run, audit) for name, run in self.runs.items() for audit in audits if audit["run"] == run.id]
+        return [
+            (name, run, audit)
+            for name, run in self.runs.items()
+            for audit in audits
+            if audit["run"] == run.id
+        ]
 
     def _audit_files(self, table: str) -> Iterator[Row]:
         for name, run, audit in self.audits:
             if (file := f"{table}.parquet") in audit["files"]:
                 condition = {"pathway": audit["pathway"], "mode": audit["mode"]}
-                yield {"path": audit.path(file), "run": name, **condition, **self._scored(run, audit["sample"])}
+                yield {
+                    "path": audit.path(file),
+                    "run": name,
+                    **condition,
+                    **self._scored(run, audit["sample"]),
+                }
 
     # Samples
 
@@ -165,7 +199,10 @@ class Catalog:
     def _scored(self, run: Artefact, sample: str | None) -> Row:
         if sample is None:
             return {}
-        return {"sample": self._number(sample, self.order(run)), "split": self.get("samples", sample)["split"]}
+        return {
+            "sample": self._number(sample, self.order(run)),
+            "split": self.get("samples", sample)["split"],
+        }
 
     def _sample_facts(self) -> Iterator[Row]:
         for id, order in self.used(False) | self.used(True):
@@ -183,8 +220,13 @@ class Catalog:
                 continue
             id = frequencies_id(sample, order)
             if not self.warehouse.has("frequencies", id):
-                raise GramgapError(f"{name} has no r at order {order}. Run `gramgap reanalyze {name} --order {order}`.")
-            yield {"path": self.get("frequencies", id).path(FREQUENCIES), "sample": self._number(sample, order)}
+                raise GramgapError(
+                    f"{name} has no r at order {order}. Run `gramgap reanalyze {name} --order {order}`."
+                )
+            yield {
+                "path": self.get("frequencies", id).path(FREQUENCIES),
+                "sample": self._number(sample, order),
+            }
 
     # Corpora
 
@@ -193,7 +235,11 @@ class Catalog:
         """Ids by name: all of them, or those of the runs in view."""
         if self._scope is None:
             return {name: record["id"] for name, record in self.warehouse.names("corpora").items()}
-        return {self.records[name]["corpus"]: run["corpus_id"] for name, run in self.runs.items() if self.order(run)}
+        return {
+            self.records[name]["corpus"]: run["corpus_id"]
+            for name, run in self.runs.items()
+            if self.order(run)
+        }
 
     def _document_files(self) -> Iterator[Row]:
         for name, id in self._corpora.items():
@@ -208,4 +254,7 @@ class Catalog:
                 facts = {"corpus_id": counts["corpus"], "n": order, "key": tuple(counts["columns"][:order])}
                 for name, id in self._corpora.items():
                     if id == counts["corpus"]:
-                        yield from ({"path": counts.path(file), "corpus": name, **facts} for file in counts["partitions"])
+                        yield from (
+                            {"path": counts.path(file), "corpus": name, **facts}
+                            for file in counts["partitions"]
+                        )

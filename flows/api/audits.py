@@ -46,13 +46,26 @@ def audit(
     step, settings = kept[-1] if step is None else step, plan.settings
     require(step in kept, f"{run} has checkpoints only at steps {kept}. train.checkpoints keeps others.")
     require(bool(settings.memories), f"{run} has no memory, so there is no pathway to audit.")
-    model, runtime = GPT(settings, plan.corpus.vocab_size, plan.table_counts()), Runtime.choose(replace(settings.train, device="auto"))
+    model, runtime = (
+        GPT(settings, plan.corpus.vocab_size, plan.table_counts()),
+        Runtime.choose(replace(settings.train, device="auto")),
+    )
     model.load_state_dict(under("model.", load(stored, step)))
     readdress(model.to(runtime.device), plan.schedule, step)
     data, rows_at_once = plan.dataset, runtime.rows_at_once(settings.train)
     with runtime.spread() as spread:
-        auditor = Auditor(model, model.pathways(), data.val_probe, data.train_probe, rows_at_once, runtime.device, spread)
-        run_audit(warehouse, stored, step, plan.sample("val", data.val_probe), auditor, pathways or _every_pathway(model), modes)
+        auditor = Auditor(
+            model, model.pathways(), data.val_probe, data.train_probe, rows_at_once, runtime.device, spread
+        )
+        run_audit(
+            warehouse,
+            stored,
+            step,
+            plan.sample("val", data.val_probe),
+            auditor,
+            pathways or _every_pathway(model),
+            modes,
+        )
 
 
 def _every_pathway(model: GPT) -> list[str]:
@@ -88,7 +101,9 @@ def _rows(score: Callable[[], Scores]) -> dict[str, Any]:
     return {"scores": {"idx": scores.idx, "loss": scores.losses}}
 
 
-def retrain(run: str, without: Sequence[str], seeds: int = 1, *, warehouse: WarehouseLike = None) -> list[str]:
+def retrain(
+    run: str, without: Sequence[str], seeds: int = 1, *, warehouse: WarehouseLike = None
+) -> list[str]:
     """Train the run again without each pathway, from its seed and the `seeds - 1` after it.
 
     The view `benefits` then compares them. Returns the names of the runs.
@@ -98,11 +113,21 @@ def retrain(run: str, without: Sequence[str], seeds: int = 1, *, warehouse: Ware
     require(1 <= seeds <= 100, f"--seeds must be from 1 to 100, not {seeds}.")
     removable = {*settings.memories, *(name.partition(".")[0] for name in settings.memories)}
     for name in (name for pathway in without for name in pathway.split("+")):
-        require(name in removable, f"{run} can be retrained without {', '.join(sorted(removable))}, not {name!r}.")
+        require(
+            name in removable, f"{run} can be retrained without {', '.join(sorted(removable))}, not {name!r}."
+        )
     for seed in range(settings.seed, settings.seed + seeds):
-        seeded, stem = (settings, run) if seed == settings.seed else (replace(settings, seed=seed, fork=None), f"{run}-seed{seed}")
+        seeded, stem = (
+            (settings, run)
+            if seed == settings.seed
+            else (replace(settings, seed=seed, fork=None), f"{run}-seed{seed}")
+        )
         names.append(train(seeded, stem, warehouse=warehouse))
         for pathway in without:
             less = seeded.without(*pathway.split("+"))
-            names.append(train(less, f"{stem}-no-{pathway}" if less.memories else f"{stem}-control", warehouse=warehouse))
+            names.append(
+                train(
+                    less, f"{stem}-no-{pathway}" if less.memories else f"{stem}-control", warehouse=warehouse
+                )
+            )
     return names

@@ -42,7 +42,9 @@ def curriculum_name(settings: CurriculumSettings) -> str:
     return f"curriculum-{presets[0] if presets else fingerprint(asdict(settings))[:6]}"
 
 
-def curriculum(settings: CurriculumSettings, name: str | None = None, *, warehouse: WarehouseLike = None) -> Path:
+def curriculum(
+    settings: CurriculumSettings, name: str | None = None, *, warehouse: WarehouseLike = None
+) -> Path:
     """What `gramgap curriculum` does, without Prefect. Returns the report's path."""
     from .reports import report
 
@@ -90,7 +92,10 @@ def _train(settings: CurriculumSettings, name: str, writer: RunWriter, dev: Arte
             if event.step == settings.steps:
                 trials = held_out_trials("test", settings.test_trials)
                 scores = score(trainer.chosen, trials)
-                for table, columns in [*score_rows(scores).items(), *(("films", f) for f in film_rows(trials, scores))]:
+                for table, columns in [
+                    *score_rows(scores).items(),
+                    *(("films", f) for f in film_rows(trials, scores)),
+                ]:
                     writer.add(table, event.step, columns, test)
             update(event.step, f"stage {event.stage}, loss {event.loss:.3f}")
     parameters = sum(each.numel() for each in trainer.chosen.parameters())
@@ -103,7 +108,10 @@ def audit_state(name: str, *, warehouse: WarehouseLike = None) -> None:
     warehouse = Warehouse(warehouse)
     run = warehouse.named("runs", name)
     settings = restore(CurriculumSettings, run["config"])
-    network, trials = build_network(settings.network, settings.seed), held_out_trials("test", settings.test_trials)
+    network, trials = (
+        build_network(settings.network, settings.seed),
+        held_out_trials("test", settings.test_trials),
+    )
     network.load_state_dict(under("chosen.", load(run, settings.steps)))
     sample = trial_sample(warehouse, "val", trials)
     with progress.bar(f"audit {name}"), torch_threads(THREADS):

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ...queries.database import Database
+from ...warehouse.catalog import with_controls
 from ...warehouse.store import Warehouse, WarehouseLike
 
 if TYPE_CHECKING:
@@ -29,14 +30,9 @@ def sql(
 
 
 def runs(*, warehouse: WarehouseLike = None) -> "pl.DataFrame":
-    return sql("select run, study, corpus, control, state, steps, error from runs", warehouse=warehouse)
-
-
-def with_controls(warehouse: Warehouse, runs: Sequence[str]) -> list[str]:
-    """The runs, then those of their controls that exist."""
-    known = warehouse.names("runs")
-    controls = [warehouse.record("runs", run).get("control") for run in runs]
-    return list(dict.fromkeys([*runs, *(control for control in controls if control in known)]))
+    return sql("from runs", warehouse=warehouse).select(
+        "run", "study", "corpus", "control", "state", "steps", "error"
+    )
 
 
 def headline(

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from ...models.settings import Settings, require
 from ...warehouse.runs import CHECKPOINT, checkpoints
 from ...warehouse.store import Artefact
-from ..config import dotted
+from ...warehouse.files import dotted
 from .plan import Plan, deciding
 
 

@@ -20,4 +20,6 @@ def store_occupancy(writer: RunWriter, plan: Plan, model: GPT) -> None:
             contexts = np.ascontiguousarray(part.packing.to_columns(part.keys[part.r >= tables.min_r]).T)
             np.add.at(sharing, hash_rows(contexts, table.order, 1, tables.rows, table.hash_seed).ravel(), 1)
         contexts, buckets = np.unique(sharing, return_counts=True)
-        writer.add("occupancy", plan.schedule.steps, {"pathway": name, "contexts": contexts, "buckets": buckets})
+        writer.add(
+            "occupancy", plan.schedule.steps, {"pathway": name, "contexts": contexts, "buckets": buckets}
+        )

@@ -41,7 +41,12 @@ class Seen:
 
 
 def store_sequences(
-    warehouse: Warehouse, corpus: Corpus, split: SplitName, sequences: Sequences, order: int, seen: Seen | None = None
+    warehouse: Warehouse,
+    corpus: Corpus,
+    split: SplitName,
+    sequences: Sequences,
+    order: int,
+    seen: Seen | None = None,
 ) -> Artefact:
     def targets() -> Iterator[Columns]:
         at_once = max(1, ROW_GROUP // sequences.length)

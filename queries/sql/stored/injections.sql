@@ -1,4 +1,5 @@
 -- One row per run, step, split and pathway: the RMS of what the tables added at the scored targets.
+-- The pathway `embedding` is the token and position embedding, for scale.
 create view injections as
 select run, step, split, pathway, rms
 from stored_injections

@@ -1,6 +1,6 @@
 -- One row per bin of r: a run's gap at one step, beside its control's.
 create macro headline(chosen, at_step) as table
-with gaps as materialized (from gap_by_bin where step = at_step),
+with gaps as materialized (from gap_intervals where step = at_step),
 
 control_gaps as (
     select bin, gap as control_gap

@@ -1,0 +1,136 @@
+"""Reliance, from frozen-weight audits, and benefit, from retraining. They are different questions."""
+
+import altair as alt
+import polars as pl
+
+from ..database import Database
+from .marks import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    RED,
+    WIDTH,
+    coloured,
+    forest,
+    levels,
+    signed,
+    tips,
+    toggled,
+    zero_line,
+)
+from .page import Figure, Page, Table
+
+INTERVAL = ["delta", "delta_low", "delta_high", "n_targets", "n_docs"]
+CHANGE = "change in val loss"
+FACTORS = {"source": "the document's source", "visible": "tokens visible before the target", "r": "bin of r"}
+MOST_LEVELS = 16
+MODES = {"zero": BLUE, "mean": ORANGE, "resample": GREEN}
+
+
+def add_reliance(page: Page, database: Database, run: str, breakdowns: bool = True) -> None:
+    rows = database.frame("from audits where run = ? qualify step = max(step) over ()", [run]).drop("run")
+    if rows.is_empty():
+        return
+    step, modes = rows["step"][0], [mode for mode in MODES if mode in rows["mode"]]
+    first = rows.filter(mode=modes[0])
+    named = first.filter(~pl.col("pathway").str.contains(r"[.+]"))
+    verdicts = [
+        f"{row['pathway']} is {row['verdict']}, at {signed(row['delta'], row['delta_low'], row['delta_high'])}"
+        for row in (named if len(named) else first).head(4).iter_rows(named=True)
+    ]
+    page.findings.append(f"With weights frozen and one read disabled: {'; '.join(verdicts)}.")
+    colour = coloured("mode", modes, [MODES[mode] for mode in modes])
+    parts = []
+    if breakdowns:
+        query = "from audit_breakdown where run = ? and step = ? and mode = ?"
+        split_up = database.frame(query, [run, step, modes[0]]).drop("run")
+        parts = [_breakdown(page, split_up.filter(factor=factor), factor, modes[0]) for factor in FACTORS]
+    page.add(
+        "Reliance",
+        f"The same val targets, scored at step {step:,} with the same weights, normally and with a pathway's read "
+        "disabled. This shows reliance only: it does not say what a model trained without the pathway would reach.",
+        Figure(
+            "What each pathway's read is worth to this model",
+            forest(
+                page,
+                rows,
+                "pathway",
+                colour,
+                CHANGE,
+                tips("pathway", "mode", "verdict", *INTERVAL),
+                offset="mode",
+            ),
+            "Paired 95% bootstrap intervals over documents. zero removes the read; mean and resample put reads from "
+            "train text in its place, which takes its information away without the shock of an absent signal.",
+        ),
+        Table(
+            "Verdicts",
+            rows.select("pathway", "mode", *INTERVAL, "interval_status", "verdict"),
+            "A pathway is uncertain where its interval holds 0 or is withheld.",
+        ),
+        *parts,
+    )
+
+
+def _breakdown(page: Page, rows: pl.DataFrame, factor: str, mode: str) -> Figure | None:
+    largest = levels(rows.sort("n_targets", descending=True), "level")
+    rows = rows.filter(pl.col("level").is_in(largest[:MOST_LEVELS]))
+    if len(largest) < 2:
+        return None
+    base = page.chart(rows).encode(
+        x=alt.X(
+            "level:N",
+            title=FACTORS[factor],
+            sort=levels(rows, "level"),
+            axis=alt.Axis(labelAngle=-30 * (factor == "source" and len(largest) > 6)),
+        ),
+        xOffset="pathway:N",
+        color=coloured("pathway", levels(rows, "pathway")),
+        tooltip=tips("pathway", "level", "verdict", *INTERVAL),
+    )
+    dots = base.mark_circle(size=36).encode(y=alt.Y("delta:Q", title=CHANGE))
+    chart = (
+        toggled("pathway", dots, base.mark_rule().encode(y="delta_low:Q", y2="delta_high:Q")) + zero_line()
+    )
+    left_out = f" The {MOST_LEVELS} largest of {len(largest):,} groups are drawn." * (
+        len(largest) > MOST_LEVELS
+    )
+    return Figure(
+        f"Reliance by {FACTORS[factor]}", chart.properties(width=WIDTH, height=220), f"Mode {mode}.{left_out}"
+    )
+
+
+def add_benefit(page: Page, database: Database, run: str, audited: bool) -> None:
+    ours = "(select variant from stored_runs where run = ?)"
+    rows = database.frame(f"from benefits where variant = {ours} order by pathway, seed", [run])
+    if rows.is_empty() or not (audited or len(rows) > 1):  # the control alone is already on the page
+        if audited:
+            page.add(
+                "Benefit",
+                f"Reliance is not benefit. To measure that, run `gramgap audit {run} --retrain PATHWAY`.",
+            )
+        return
+    rows = rows.with_columns(label=pl.format("without {}, seed {}", "pathway", "seed"))
+    spread = database.frame(
+        "select * exclude (run) from benefits_over_seeds where run in ?", [levels(rows, "run")]
+    )
+    colour = coloured("verdict", ["helps", "uncertain", "hurts"], [GREEN, GREY, RED])
+    page.add(
+        "Benefit",
+        "Models retrained from the start without a pathway, on the same data, budget and seed. "
+        "Above zero, having the pathway helps.",
+        Figure(
+            "Val loss after retraining without a pathway",
+            forest(
+                page,
+                rows,
+                "label",
+                colour,
+                "val loss less the whole model's",
+                tips("retrained", "verdict", *INTERVAL),
+            ),
+            "Each line is one seed's paired 95% interval over documents, and says nothing of other seeds.",
+        ),
+        Table("The spread over seeds", spread, "One seed has no spread; --seeds trains more."),
+    )

@@ -1,0 +1,59 @@
+"""Which sections a report of some runs has."""
+
+from collections.abc import Sequence
+
+from altair.utils.schemapi import debug_mode
+
+from ...warehouse.catalog import with_controls, with_retrains
+from ...warehouse.store import Warehouse
+from ..database import Database
+from .audit import add_benefit, add_reliance
+from .comparison import add_comparison
+from .curriculum import add_curriculum
+from .facts import state_notices
+from .page import Page
+from .study import add_ledger, add_study
+
+
+def compose(
+    warehouse: Warehouse,
+    runs: Sequence[str],
+    title: str,
+    beside: str | None = None,
+    order: int | None = None,
+    bins: Sequence[int] | None = None,
+    details: bool = True,
+) -> Page:
+    """Several runs are compared. With `details`, the first one's whole study follows."""
+    page = Page(title)
+
+    def looking_at(names: Sequence[str], order: int | None = order) -> Database:
+        return Database(warehouse, list(dict.fromkeys(names)), order=order, bins=bins)
+
+    database = looking_at(with_controls(warehouse, runs))
+    catalog = database.catalog
+    controls = {run: catalog.records[run].get("control") for run in runs}
+    curricula = [run for run in runs if catalog.runs[run]["study"] == "curriculum"]
+    models = [run for run in runs if run not in curricula and run not in controls.values()] or [
+        run for run in runs if run not in curricula
+    ]
+    page.notices += state_notices(database)
+    with debug_mode(False):  # checking each part of each chart against the schema takes seconds
+        if len(models) > 1:
+            add_comparison(
+                page, database, models, [run for run in catalog.runs if run not in models + curricula]
+            )
+        if models and (details or len(models) == 1):
+            run, beside = models[0], beside or next(iter(models[1:]), None)
+            control = controls[run] if controls[run] in catalog.runs else None
+            alone = looking_at([run, *filter(None, [control])])
+            alone.keep("gap_by_frequency")
+            add_study(page, alone, run, control, looking_at([beside]) if beside else None)
+            audited = any(name == run for name, _, _ in catalog.audits)
+            add_reliance(page, alone, run)
+            if audited or len(with_retrains(warehouse, run)) > 2:
+                add_benefit(page, looking_at(with_retrains(warehouse, run), None), run, audited)
+            add_ledger(page, alone, run)
+        if curricula:
+            add_curriculum(page, database, curricula)
+    return page

@@ -1,0 +1,137 @@
+"""What a reader must know of a run: its caveats, settings, counts and storage."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import polars as pl
+
+from ...warehouse.corpus import Corpus
+from ...warehouse.files import dotted
+from ..database import Database
+from .page import Table, cell
+
+MEMORISED = 15
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def state_notices(database: Database) -> Iterator[str]:
+    for run, state, steps, error in database.frame(
+        "select run, state, steps, error from stored_runs"
+    ).iter_rows():
+        if state == "failed":
+            yield f"{run} failed, and only its loss curve is shown: {error}"
+        elif state != "finished":
+            yield f"{run} is {state}, not finished. This page shows it up to step {steps:,}."
+
+
+def run_notices(database: Database, name: str) -> Iterator[str]:
+    catalog = database.catalog
+    run = catalog.runs[name]
+    corpus = catalog.get("corpora", run["corpus_id"])
+    if overlap := corpus["overlap"]:
+        yield f"{overlap:,} val documents are also in train, which makes gaps look smaller than they are."
+    if run["study"] == "score":
+        yield f"r refers to the ingested corpus {catalog.records[name]['corpus']}, which need not be what this model was trained on."
+    probes = [
+        catalog.get("samples", id)
+        for id in {file["sample"] for file in run["files"].values() if file["table"] == "scores"}
+    ]
+    if any(probe["unit"] == "sequence" for probe in probes):
+        yield (
+            "No document ids were given, so the bootstrap's unit is the sequence, and “documents” below are sequences. "
+            "Where sequences share a document, intervals are too narrow."
+        )
+    if any(probe["split"] == "val" and probe["origin"] == "train" for probe in probes):
+        yield "Val blocks are an independent resampling of the train occurrences, not held-out documents."
+    if "ranks" not in run.manifest and len(probes) > 2:
+        yield "The probed targets change from step to step, so trajectories carry sampling noise."
+
+
+def pairs(title: str, facts: Mapping[str, Any], caption: str = "", folded: bool = False) -> Table:
+    rows = pl.DataFrame(
+        {"what": list(facts), "value": [cell(value) for value in facts.values()]},
+        schema={"what": pl.String, "value": pl.String},
+    )
+    return Table(title, rows, caption, folded=folded)
+
+
+def ledger(database: Database, name: str) -> Table | None:
+    catalog, rows = database.catalog, database.frame("from ledger where run = ?", [name])
+    if rows.is_empty():
+        return None
+    row, corpus = rows.row(0, named=True), catalog.get("corpora", catalog.runs[name]["corpus_id"])
+    novel = row["val_novel_share"]
+    facts = {
+        "corpus": row["corpus"],
+        "vocabulary": corpus["vocab_size"],
+        **{
+            split: f"{corpus['tokens'][split]:,} tokens in {corpus['documents'][split]:,} documents"
+            for split in ("train", "val")
+        },
+        f"distinct contexts of order {row['n']}": row["distinct_contexts"],
+        "context instances": row["instances"],
+        "r: median, 99th percentile, largest": f"{row['r_p50']:,} / {row['r_p99']:,} / {row['r_max']:,}",
+        "probed val contexts that train never held": None if novel is None else f"{novel:.1%}",
+    }
+    return pairs("The counts", facts, " ".join(corpus["notes"]))
+
+
+def settings(database: Database, name: str) -> Table:
+    run = database.catalog.runs[name]
+    kept = ("config", "runtime", "parameters", "version", "torch", "corpus_id", "tokenizer")
+    facts = {"fingerprint": run.id} | {fact: run[fact] for fact in kept if fact in run.manifest}
+    return pairs(
+        "Settings and fingerprints",
+        {key.removeprefix("config."): as_text(value) for key, value in dotted(facts)},
+        folded=True,
+    )
+
+
+def storage(database: Database, name: str) -> Table:
+    files, sizes = Counter(), Counter()
+    for file in database.catalog.runs[name]["files"].values():
+        files[file["table"]] += 1
+        sizes[file["table"]] += file["bytes"]
+    rows = pl.DataFrame(
+        {"stored": list(files), "files": list(files.values()), "MB": [size / 1e6 for size in sizes.values()]}
+    )
+    return Table(
+        "Storage", rows, "Every figure here is SQL over these rows, so none needs retraining.", folded=True
+    )
+
+
+def occupancy(database: Database, name: str) -> Table | None:
+    rows = database.frame(
+        """
+        select
+            pathway as "table", sum(buckets)::bigint as buckets,
+            coalesce(sum(buckets) filter (contexts > 0), 0) / sum(buckets) as share_in_use,
+            1 - coalesce(sum(buckets) filter (contexts = 1), 0) / nullif(sum(buckets * contexts), 0) as share_of_contexts_colliding,
+            max(contexts) as fullest
+        from occupancy where run = ? group by pathway order by pathway
+        """,
+        [name],
+    )
+    caption = "Distinct train contexts in the buckets of each table's first hash. No gap is grouped by this."
+    return Table("Hash-bucket occupancy", rows, caption, folded=True) if len(rows) else None
+
+
+def memorised(database: Database, name: str, step: int) -> Table | None:
+    rows = database.frame(
+        "select context, target, r, loss, control_loss from memorised where run = ? and step = ? order by saved desc, context, target limit ?",
+        [name, step, MEMORISED],
+    )
+    if rows.is_empty():
+        return None
+    corpus = Corpus(name, database.catalog.get("corpora", database.catalog.runs[name]["corpus_id"]))
+    texts = {"context": rows["context"].to_list(), "target": [[id] for id in rows["target"]]}
+    decoded = [
+        pl.Series(column, [repr(corpus.decode(ids)) for ids in lists]) for column, lists in texts.items()
+    ]
+    caption = f"The train targets on which the memory saves most loss against the control, at step {step:,}."
+    return Table("The most memorised contexts", rows.with_columns(decoded), caption)

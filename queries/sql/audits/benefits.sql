@@ -1,0 +1,26 @@
+-- One row per finished run and pathway that it was retrained without, from the same seed.
+-- `delta` is the retrained model's val loss less the run's: above zero, having the pathway helps.
+create view benefits as
+with finished as (
+    select arg_min(run, (length(run), run)) as run, variant, seed, steps as step, retrains
+    from stored_runs
+    where state = 'finished'
+    group by id, variant, seed, steps, retrains
+),
+
+retrained as (
+    select less.run, whole.run as other, entry.key as pathway, whole.variant, seed, step
+    from finished as whole
+    cross join unnest(map_entries(whole.retrains::json::map(text, text))) as entries(entry)
+    join finished as less using (seed, step)
+    where less.variant = entry.value
+)
+
+select
+    other as run, pathway, run as retrained, variant, seed, n_val as n_targets, docs_val as n_docs,
+    val_delta as delta, val_delta_low as delta_low, val_delta_high as delta_high, interval_status,
+    verdict(val_delta_low, val_delta_high, 'helps', 'hurts') as verdict
+from paired_differences(retrained)
+join retrained using (run, other, step)
+where bin = 'all'
+order by other, pathway

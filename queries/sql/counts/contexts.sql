@@ -1,0 +1,4 @@
+-- One row per distinct train context of each corpus and counted order.
+create view contexts as
+select corpus, n, context, r
+from stored_contexts
