@@ -160,7 +160,8 @@ def compare(tokens, name, peers, seconds):
         loss, theirs = measure(stock_steps(trainer_for(tokens, vocab, settings), peer), seconds)
         assert abs(loss - first) < 0.01, f"{peer} starts from another loss: {loss} against {first}"
         print(
-            f"  {peer:12} {theirs * 1e3:7.1f} ms, {targets / theirs:9,.0f} tokens/s: ours is {theirs / ours:.2f}x"
+            f"  {peer:12} {theirs * 1e3:7.1f} ms, {targets / theirs:9,.0f} tokens/s: ours is "
+            f"{theirs / ours:.2f}x"
         )
 
 
@@ -171,7 +172,8 @@ def table_cost(tokens, name, seconds):
         bare = measure(our_steps(trainer_for(tokens, vocab, settings.without_memory())), seconds)[1]
         full = measure(our_steps(trainer_for(tokens, vocab, sized)), seconds)[1]
         print(
-            f"  tables of 2^{bits} rows: {full * 1e3:.1f} ms against {bare * 1e3:.1f} ms, {full / bare - 1:+.1%}"
+            f"  tables of 2^{bits} rows: {full * 1e3:.1f} ms against {bare * 1e3:.1f} ms, "
+            f"{full / bare - 1:+.1%}"
         )
 
 

@@ -4,6 +4,7 @@ Kernels release the GIL and run on ordinary threads: numba's own pool resets tor
 """
 
 import os
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -32,5 +33,7 @@ def cores() -> int:
 
 
 def on_all_cores(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    if not threading.main_thread().is_alive():  # Python is exiting, and pools take no more work
+        return list(map(work, items))
     with ThreadPoolExecutor(cores()) as pool:
         return list(pool.map(work, items))

@@ -1,4 +1,4 @@
-"""Cross-entropy and its gradient in two passes over the logits, in place.
+"""Passes over the logits: cross-entropy with its gradient in place, and the top candidates.
 
 Logits are float32, or bfloat16 seen as uint16, which numpy and numba have no type for.
 """
@@ -12,6 +12,7 @@ from numba.extending import overload
 from .compiled import kernel
 
 FAST = {"reassoc", "contract", "nsz"}  # never "nnan": a run that diverges must show it
+STRETCH = 64
 LOG2_E = np.float32(1.4426950408889634)
 ROUND = np.float32(1.5 * 2**23)  # adding it leaves a float's nearest integer in the low bits
 
@@ -74,3 +75,23 @@ def softmax_in_place(logits: np.ndarray, targets: np.ndarray, losses: np.ndarray
             row[j] = _store(row, weight)
         row[targets[i]] = _store(row, _exp(chosen - top) - total)
         losses[i], totals[i] = np.log(total) + (top - chosen), total
+
+
+@kernel()
+def largest_ids(logits: np.ndarray, count: int) -> np.ndarray:
+    """[rows, count], largest first. Most stretches of a row hold no candidate, and one maximum says so."""
+    ids, best = np.zeros((len(logits), count), np.int64), np.empty(count, np.float32)
+    for i in range(len(logits)):
+        best[:] = -np.inf
+        for first in range(0, logits.shape[1], STRETCH):
+            stretch = logits[i, first : first + STRETCH]
+            if _largest(stretch) <= best[count - 1]:
+                continue
+            for j in range(len(stretch)):
+                value, rank = _load(stretch[j]), count - 1
+                if value > best[rank]:
+                    while rank and value > best[rank - 1]:
+                        best[rank], ids[i, rank] = best[rank - 1], ids[i, rank - 1]
+                        rank -= 1
+                    best[rank], ids[i, rank] = value, first + j
+    return ids

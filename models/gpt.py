@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .batch import Batch
-from .head import head_losses
+from .head import chunk_rows, compute_dtype, head_losses, top_logits
 from .matrices import MatrixMemory
 from .settings import Model, Settings, order_name
 from .tables import NgramMemory
@@ -136,13 +136,12 @@ class GPT(nn.Module):
     @torch.no_grad()
     def _candidates(self, state: Tensor) -> Tensor:
         """The embeddings of the tokens that the head would predict from here, weighted by their chances."""
-        embedding, count = self.tokens.weight, self.settings.matrices.candidates
-        tops = [
-            F.linear(part, embedding).topk(count, sorted=False)
-            for part in self.norm(state).flatten(0, 1).split(1024)
-        ]
-        chances = torch.cat([top.values for top in tops]).float().softmax(-1)
-        ids = torch.cat([top.indices for top in tops])
+        count = self.settings.matrices.candidates
+        embedding, states = self.tokens.weight, self.norm(state).flatten(0, 1)
+        weight = embedding.to(compute_dtype(states))
+        tops = [top_logits(F.linear(part, weight), count) for part in states.split(chunk_rows(weight))]
+        values, ids = (torch.cat(each) for each in zip(*tops, strict=True))
+        chances = values.float().softmax(-1)
         return F.embedding_bag(ids, embedding, mode="sum", per_sample_weights=chances).view_as(state)
 
 

@@ -3,10 +3,11 @@
 import threading
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from ..kernels.softmax import softmax_in_place
+from ..kernels.softmax import largest_ids, softmax_in_place
 
 CHUNK_LOGITS = {"cpu": 1 << 22, "cuda": 1 << 27}  # on a CPU, what stays in cache
 _buffers = threading.local()
@@ -26,6 +27,22 @@ def compute_dtype(like: Tensor) -> torch.dtype:
     return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else like.dtype
 
 
+def chunk_rows(weight: Tensor) -> int:
+    return max(64, CHUNK_LOGITS.get(weight.device.type, 1 << 24) // len(weight) // 64 * 64)
+
+
+def top_logits(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The `count` largest of each row, and their ids. On a CPU, torch's own takes several times as long."""
+    if not logits.is_cpu:
+        return logits.topk(count)
+    ids = torch.from_numpy(largest_ids(_raw(logits), count))
+    return logits.gather(1, ids), ids
+
+
+def _raw(logits: Tensor) -> np.ndarray:
+    return (logits.view(torch.uint16) if logits.dtype == torch.bfloat16 else logits).numpy()
+
+
 class _Head(torch.autograd.Function):
     """Takes the gradients during the forward pass, while each chunk's logits are still at hand."""
 
@@ -35,7 +52,7 @@ class _Head(torch.autograd.Function):
     ) -> tuple[Tensor, Tensor]:
         weight = embedding.to(dtype)
         softmax = softmax_compiled if hidden.is_cpu else softmax_portable
-        chunk = max(64, CHUNK_LOGITS.get(hidden.device.type, 1 << 24) // len(weight) // 64 * 64)
+        chunk = chunk_rows(weight)
         losses = hidden.new_empty(len(hidden), dtype=torch.float32)
         if learn:
             ctx.gradients = torch.empty_like(hidden), torch.zeros_like(embedding)
@@ -69,8 +86,7 @@ def _logits_buffer(rows: int, weight: Tensor) -> Tensor:
 def softmax_compiled(logits: Tensor, targets: Tensor, losses: Tensor) -> Tensor:
     """Fill `losses`, turn `logits` into their gradient times a total per row, and return the totals."""
     totals = torch.empty_like(losses)
-    raw = logits.view(torch.uint16) if logits.dtype == torch.bfloat16 else logits
-    softmax_in_place(raw.numpy(), targets.numpy(), losses.numpy(), totals.numpy())
+    softmax_in_place(_raw(logits), targets.numpy(), losses.numpy(), totals.numpy())
     return totals
 
 

@@ -22,11 +22,15 @@ class Dataset:
 
 
 def sample_documents(stream: Stream, starts: np.ndarray, length: int, rows: int, seed: list[int]) -> Windows:
-    """Documents drawn evenly from the whole split, until they fill `rows` windows."""
-    rng, budget = np.random.default_rng(seed), rows * length
+    return Windows(stream, length, sample_spans(starts, rows * length, min(FEWEST_DOCUMENTS, rows), seed))
+
+
+def sample_spans(starts: np.ndarray, budget: int, fewest: int, seed: list[int]) -> np.ndarray:
+    """Documents drawn evenly from the whole split, until they hold `budget` tokens and number `fewest`."""
+    rng = np.random.default_rng(seed)
     drawn = rng.permutation(np.flatnonzero(np.diff(starts)))
     sizes = starts[drawn + 1] - starts[drawn]
-    enough = max(int(np.searchsorted(np.cumsum(sizes), budget)) + 1, min(FEWEST_DOCUMENTS, rows))
+    enough = max(int(np.searchsorted(np.cumsum(sizes), budget)) + 1, fewest)
     drawn = np.sort(drawn[:enough])
     first, sizes = starts[drawn], starts[drawn + 1] - starts[drawn]
     if sizes.sum() > 2 * budget:  # the same share of each, so that every target is still equally likely
@@ -35,7 +39,7 @@ def sample_documents(stream: Stream, starts: np.ndarray, length: int, rows: int,
         wrapped = np.maximum(skipped + kept - sizes, 0)  # a part that runs off the end goes on at the start
         first = np.stack([first, first + skipped], axis=1).ravel()
         sizes = np.stack([wrapped, kept - wrapped], axis=1).ravel()
-    return Windows(stream, length, np.stack([first, first + sizes], axis=1)[sizes > 0])
+    return np.stack([first, first + sizes], axis=1)[sizes > 0]
 
 
 def text_dataset(settings: Settings, train: Stream, val: Stream, starts: dict[str, np.ndarray]) -> Dataset:

@@ -98,7 +98,7 @@ class NgramMemory(nn.Module):
         self.settings = settings = settings or Tables()
         require(width % settings.hashes == 0, "The width must be a multiple of the number of hashes.")
         self.separator = separator
-        # A table's seed does not depend on the tables of other orders, so retraining without one keeps the rest.
+        # Seeds ignore the tables of other orders, so retraining without one keeps the rest.
         copies = [settings.orders[:i].count(order) for i, order in enumerate(settings.orders)]
         for name, order, copy in zip(settings.names, settings.orders, copies, strict=True):
             table = Table(order, width, settings, (seed, order, copy), (counts or {}).get(order))

@@ -83,7 +83,7 @@ class Trainer:
                 yield Step(step, self.schedule.passes(step), online, traced, probes)
 
     def learn(self, step: int, spread: Spread) -> Scores:
-        """One update. Parts of the batch run side by side, and their gradients are summed in a fixed order."""
+        """One update. Parts of the batch run side by side, and their gradients add up in a fixed order."""
         backbone, tables = self._intervene(step)
         rows = np.sort(self.schedule.rows(step))
         parts = [rows[first : first + self.rows_at_once] for first in range(0, len(rows), self.rows_at_once)]

@@ -22,7 +22,8 @@ def bin_definitions(lower_edges: Sequence[int] | None) -> dict[str, str]:
     cases = " ".join(f"when r < {edge} then {i}" for i, edge in enumerate(edges[1:]))
     return {
         "bins": "create view bins as select grp, bin, r_min::bigint as r_min, r_max::bigint as r_max "
-        f"from (values {', '.join(rows)}, (-1, 'no context', null, null), (-2, 'all', null, null)) as edges(grp, bin, r_min, r_max)",
+        f"from (values {', '.join(rows)}, (-1, 'no context', null, null), (-2, 'all', null, null)) as "
+        "edges(grp, bin, r_min, r_max)",
         "bin_of": f"create macro bin_of(r) as case when r is null then -1 {cases} else {len(edges) - 1} end",
     }
 

@@ -109,7 +109,8 @@ class Database:
         ]
         shape = json.dumps([{"file": "uint64"} | source.facts])
         self.connection.execute(
-            f"create table {name}_facts as select unnest(from_json({_text(json.dumps(facts))}, '{shape}'), max_depth := 2)"
+            f"create table {name}_facts as select unnest(from_json({_text(json.dumps(facts))}, "
+            f"'{shape}'), max_depth := 2)"
         )
         if not source.columns:
             select = f"select * exclude (file) from {name}_facts"

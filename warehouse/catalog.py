@@ -183,7 +183,7 @@ class Catalog:
     # Samples
 
     def used(self, traced: bool) -> dict[tuple[str, int | None], str]:
-        """Each (sample, order) behind the traces, or else behind probes and audits, with a run that uses it."""
+        """Each (sample, order) of the traces, or else of probes and audits, with a run that uses it."""
         used = {
             (entry["sample"], self.order(run)): name
             for name, run, _, entry in self._entries()

@@ -19,8 +19,8 @@ NOISY = {"loss", "rounded_loss", "target", "r", "r_target", "seen"}
 
 def write_rows(path: Path, table: str, chunks: Iterable[Columns]) -> None:
     schema = pa.schema({name: _arrow_type(type) for name, type in SCHEMAS[table].items()})
-    encodings = {name: "DELTA_BINARY_PACKED" for name in RISING.intersection(schema.names)}
-    encodings |= {name: "BYTE_STREAM_SPLIT" for name in NOISY.intersection(schema.names)}
+    encodings = dict.fromkeys(RISING.intersection(schema.names), "DELTA_BINARY_PACKED")
+    encodings |= dict.fromkeys(NOISY.intersection(schema.names), "BYTE_STREAM_SPLIT")
     with pq.ParquetWriter(
         path,
         schema,

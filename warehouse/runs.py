@@ -10,11 +10,14 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from ..kernels.errors import GramgapError
 from .catalog import writer_lock
+from .corpus import Corpus
 from .files import checksum, seal, write_manifest
 from .rows import Columns, round_for_trace, write_rows
 from .store import MANIFEST, Artefact, Warehouse
@@ -23,6 +26,20 @@ FLUSH_SECONDS = 10, 600  # a fiftieth of the time so far, within these, so that 
 FLUSH_ROWS = 1 << 22
 CHECKPOINT = "checkpoint"
 SPARE = ".spare"  # space held back, so that a run can be marked failed on a full disk
+
+
+def corpus_facts(study: str, corpus: Corpus, order: int, config: dict[str, Any]) -> dict[str, Any]:
+    """What every run on a corpus states."""
+    seed = config.get("seed")
+    return {
+        "study": study,
+        "config": config,
+        "seed": seed if isinstance(seed, int) else None,
+        "order": order,
+        "corpus_id": corpus.id,
+        "tokenizer": corpus.tokenizer_fingerprint,
+        "vocab_size": corpus.vocab_size,
+    }
 
 
 def checkpoints(run: Artefact) -> dict[int, str]:
@@ -55,28 +72,28 @@ class RunWriter:
         return self.warehouse.get("runs", self.id)
 
     def add(self, table: str, step: int, columns: Columns, sample: Artefact | None = None) -> None:
-        """Rows of a table in `schemas`. The table `trace` takes a `loss`, and rounds it when it is written."""
+        """Rows of a table in `schemas`. `trace` takes a `loss`, and rounds it when it is written."""
         self._waiting[table, sample and sample.id].append({**columns, "step": step})
         self._rows += len(columns.get("idx", ()))
 
     def end_step(self) -> None:
         """The rows added so far make whole steps, so readers may see them."""
         if self.is_due(self._rows):
-            self.flush(wait=False)
+            self.flush(inline=False)
 
     def is_due(self, rows: int) -> bool:
         now, (least, most) = time.monotonic(), FLUSH_SECONDS
         return rows >= FLUSH_ROWS or now - self._flushed_at >= min(max((now - self._began) / 50, least), most)
 
-    def flush(self, wait: bool = True, **facts: Any) -> None:
+    def flush(self, inline: bool = True, **facts: Any) -> None:
         """The waiting rows and the `facts` enter the manifest together."""
         self._join()
         waiting, self._waiting = self._waiting, defaultdict(list)
         self._rows, self._flushed_at = 0, time.monotonic()
-        if waiting:
+        if inline and (waiting or facts):
+            self._write(waiting, facts)
+        elif waiting:
             self._writing = self._thread.submit(self._write, waiting, facts)
-        if wait:
-            self._join()
 
     def _join(self) -> None:
         writing, self._writing = self._writing, None
@@ -86,7 +103,7 @@ class RunWriter:
     def _write(self, waiting: dict[tuple[str, str | None], list[Columns]], facts: dict[str, Any]) -> None:
         files = {}
         for (table, sample), chunks in waiting.items():
-            step = chunks[-1]["step"]
+            step = max(chunk["step"] for chunk in chunks)
             path = self.folder / (
                 "-".join(filter(None, [table, f"{step:08}", sample, self.tag])) + ".parquet"
             )
@@ -141,6 +158,29 @@ class RunWriter:
         for path in self.folder.iterdir():
             if path.name not in listed:
                 path.unlink()
+
+    def forget_from(self, step: int) -> None:
+        """Drop this writer's rows of `step` and later, which a resumed loop is about to make again."""
+        run, replaced = self.run, {}
+        late = [
+            name
+            for name, file in run["files"].items()
+            if file["step"] >= step and name.endswith(f"{self.tag}.parquet")
+        ]
+        for name in late:
+            rows, entry = (
+                pq.ParquetFile(run.path(name)).read().filter(pc.field("step") < step),
+                run["files"][name],
+            )
+            if len(rows):
+                last = pc.max(rows["step"]).as_py()  # type: ignore[attr-defined]
+                path = self.folder / f"until-{last}-{name}"
+                columns = {name: rows[name].combine_chunks() for name in rows.column_names}
+                write_rows(path, entry["table"], [columns])
+                replaced[path.name] = {**entry, **seal(path), "step": last}
+        self.amend(
+            lambda now: now.update(files={k: v for k, v in now["files"].items() if k not in late} | replaced)
+        )
 
     def inherit(self, parent: Artefact, names: Sequence[str], **facts: Any) -> None:
         """Start from some of another run's files. They are never changed, so a link is as good as a copy."""

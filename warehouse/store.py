@@ -20,7 +20,7 @@ MANIFEST = "manifest.json"
 Kind = Literal["corpora", "counts", "samples", "frequencies", "runs", "audits"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 NamedKind = Literal["corpora", "runs"]
-NOUNS = {"corpora": "corpus", "runs": "run"}
+NOUNS: dict[NamedKind, str] = {"corpora": "corpus", "runs": "run"}
 
 
 @cache
@@ -41,6 +41,12 @@ class Artefact:
 
     def __getitem__(self, fact: str) -> Any:
         return self.manifest[fact]
+
+    @property
+    def needs(self) -> list[tuple[Kind, str]]:
+        """The artefacts that it was made from, and the samples that its rows refer to."""
+        samples = [("samples", file["sample"]) for file in self["files"].values() if file.get("sample")]
+        return list(dict.fromkeys([*map(tuple, self["needs"]), *samples]))  # type: ignore[arg-type]
 
     def path(self, name: str) -> Path:
         """Where a listed file is. One that is gone or has changed size is an error, never a gap."""
@@ -169,8 +175,10 @@ class Warehouse:
 
     def names(self, kind: NamedKind) -> dict[str, dict[str, Any]]:
         """Each name with its record: the artefact's `id`, and whatever was said when it was given."""
-        paths = sorted((self.root / "names" / kind).glob("*.json"))
-        return {path.stem: read_json(path) for path in paths}
+        return {path.stem: read_json(path) for path in self.name_paths(kind)}
+
+    def name_paths(self, kind: NamedKind) -> list[Path]:
+        return sorted((self.root / "names" / kind).glob("*.json"))
 
     def record(self, kind: NamedKind, name: str) -> dict[str, Any]:
         path = self._name_path(kind, name)
@@ -194,8 +202,10 @@ class Warehouse:
             )
 
     def give_name(self, kind: NamedKind, name: str, id: str, **record: Any) -> None:
-        path, record = self._name_path(kind, name), {"id": id, **record}
-        if path.exists() and read_json(path) == record:
+        """What was said of the name before still stands, unless it is said anew."""
+        path = self._name_path(kind, name)
+        before = read_json(path) if path.exists() else {}
+        if before == (record := before | {"id": id, **record}):
             return
         with self.lock("names"):
             self.check_free(kind, name, id)

@@ -8,44 +8,70 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ...kernels.errors import GramgapError as GramgapError
+    from ...models.settings import Settings as Settings
+    from ...models.settings import Tables as Tables
+    from ...models.table_optimizer import TableOptimizer as TableOptimizer
+    from ...models.tables import NgramMemory as NgramMemory
+    from ...warehouse.ingestion.synthetic import MarkovSource as MarkovSource
     from ..config import configure as configure
+    from ..config import configure_curriculum as configure_curriculum
+    from ..sweep import read_sweep as read_sweep
+    from .audits import audit as audit
+    from .audits import retrain as retrain
     from .corpora import builtin_corpus as builtin_corpus
     from .corpora import export_corpus as export_corpus
     from .corpora import ingest as ingest
+    from .corpora import synthetic_corpus as synthetic_corpus
     from .counting import count as count
     from .counting import lookup as lookup
+    from .curricula import audit_state as audit_state
+    from .curricula import curriculum as curriculum
+    from .curricula import curriculum_name as curriculum_name
+    from .curricula import self_checks as self_checks
+    from .curricula import train_curriculum as train_curriculum
+    from .importing import import_losses as import_losses
     from .queries import headline as headline
     from .queries import runs as runs
     from .queries import sql as sql
+    from .reanalysis import reanalyze as reanalyze
+    from .recorder import Recorder as Recorder
     from .reports import report as report
+    from .scoring import audit_model as audit_model
+    from .scoring import score as score
     from .study import check_study as check_study
-    from .study import control_name as control_name
     from .study import default_name as default_name
     from .study import run as run
     from .study import train_with_control as train_with_control
+    from .sweeps import sweep as sweep
     from .training import dry_run as dry_run
     from .training import train as train
+    from .upkeep import remove as remove
+    from .upkeep import verify as verify
 
-_HOMES = {
-    "GramgapError": "...kernels.errors",
-    "builtin_corpus": ".corpora",
-    "export_corpus": ".corpora",
-    "ingest": ".corpora",
-    "count": ".counting",
-    "lookup": ".counting",
-    "configure": "..config",
-    "sql": ".queries",
-    "runs": ".queries",
-    "headline": ".queries",
-    "train": ".training",
-    "dry_run": ".training",
-    "run": ".study",
-    "default_name": ".study",
-    "control_name": ".study",
-    "check_study": ".study",
-    "train_with_control": ".study",
-    "report": ".reports",
+_NAMES = {
+    "...kernels.errors": "GramgapError",
+    "...models.settings": "Settings Tables",
+    "...models.tables": "NgramMemory",
+    "...models.table_optimizer": "TableOptimizer",
+    "...warehouse.ingestion.synthetic": "MarkovSource",
+    "..config": "configure configure_curriculum",
+    "..sweep": "read_sweep",
+    ".corpora": "builtin_corpus export_corpus ingest synthetic_corpus",
+    ".counting": "count lookup",
+    ".training": "dry_run train",
+    ".study": "check_study default_name run train_with_control",
+    ".queries": "headline runs sql",
+    ".reports": "report",
+    ".reanalysis": "reanalyze",
+    ".audits": "audit retrain",
+    ".scoring": "audit_model score",
+    ".importing": "import_losses",
+    ".recorder": "Recorder",
+    ".curricula": "audit_state curriculum curriculum_name self_checks train_curriculum",
+    ".sweeps": "sweep",
+    ".upkeep": "remove verify",
 }
+_HOMES = {name: home for home, names in _NAMES.items() for name in names.split()}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,10 @@ from ...warehouse.files import fingerprint
 from ...warehouse.ingestion.request import Request
 from ...warehouse.ingestion.splitting import SeededSplit
 from ...warehouse.ingestion.stdlib import stdlib_documents
+from ...warehouse.ingestion.synthetic import MarkovSource
 from ...warehouse.ingestion.writer import Writer
 from ...warehouse.readers.records import Reading
-from ...warehouse.store import Warehouse, check_name
+from ...warehouse.store import Warehouse, WarehouseLike, check_name
 from ..progress import bar
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -33,7 +35,7 @@ def ingest(
     text_column: str | None = None,
     val_fraction: float | None = None,
     seed: int | None = None,
-    warehouse: Warehouse | str | Path | None = None,
+    warehouse: WarehouseLike = None,
 ) -> Corpus:
     """Read files, folders or globs into a corpus. The same bytes and options reuse the one made before.
 
@@ -47,7 +49,7 @@ def ingest(
 
 
 def builtin_corpus(
-    vocab_size: int = 2048, documents: int | None = None, *, warehouse: Warehouse | str | Path | None = None
+    vocab_size: int = 2048, documents: int | None = None, *, warehouse: WarehouseLike = None
 ) -> Corpus:
     """The running Python's standard library, or a seeded subset of at most so many `documents` of it."""
     texts = stdlib_documents(documents)
@@ -59,13 +61,22 @@ def builtin_corpus(
     return _publish(Warehouse(warehouse), f"stdlib-{id[:6]}", id, write)
 
 
+def synthetic_corpus(name: str, source: MarkovSource, *, warehouse: WarehouseLike = None) -> Corpus:
+    """Text whose true H(next | context) is `source.entropy`. A tenth of the documents are val."""
+
+    def write(folder: Path, progress: Callable[[str], None]) -> dict[str, Any]:
+        return source.write(folder)
+
+    return _publish(Warehouse(warehouse), name, fingerprint("markov", asdict(source)), write)
+
+
 def export_corpus(
     corpus: Corpus | str,
     folder: str | os.PathLike[str],
     *,
     separator: int | None = None,
     raw: bool = False,
-    warehouse: Warehouse | str | Path | None = None,
+    warehouse: WarehouseLike = None,
 ) -> list[Path]:
     """Write token arrays, as .npy or as `raw` headerless .bin. A `separator` ends each document."""
     if isinstance(corpus, str):

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from ...kernels.errors import GramgapError
 from ...warehouse.corpus import Corpus
 from ...warehouse.counts import StoredCounts, count_corpus
 from ...warehouse.spill import Map
-from ...warehouse.store import Warehouse
+from ...warehouse.store import Warehouse, WarehouseLike
 from ..progress import bar
 
 if TYPE_CHECKING:
@@ -27,7 +26,7 @@ def count(
     with_target: bool = False,
     memory: str | int = "4GB",
     map: Map = map,
-    warehouse: Warehouse | str | Path | None = None,
+    warehouse: WarehouseLike = None,
 ) -> StoredCounts:
     """Count the train split's contexts of `order` tokens, or reuse the counts made before.
 
@@ -50,7 +49,7 @@ def lookup(
     text: str | Sequence[int] | np.ndarray,
     order: int = 3,
     *,
-    warehouse: Warehouse | str | Path | None = None,
+    warehouse: WarehouseLike = None,
 ) -> "pl.DataFrame":
     """A row for every `order` consecutive tokens of a text or of token ids: `context`, `text` and `r`."""
     import polars as pl

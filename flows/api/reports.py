@@ -19,6 +19,7 @@ def report(
     bins: Sequence[int] | None = None,
     figures: str | os.PathLike[str] | None = None,
     sweep: str | None = None,
+    notices: Sequence[str] = (),
     warehouse: WarehouseLike = None,
 ) -> Path:
     """One HTML file for a run, or a comparison of several. Returns its path.
@@ -40,6 +41,7 @@ def report(
             " and ".join(runs) if len(runs) <= 3 else f"{runs[0]} and {len(runs) - 1} more runs"
         )
         page = compose(warehouse, runs, title, beside, order, bins, details=sweep is None)
+        page.notices += notices
         with replacing(path) as draft:
             draft.write_text(page.html(package_version()), encoding="utf-8")
         for format in ("svg", "png") if figures else ():

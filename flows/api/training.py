@@ -1,5 +1,6 @@
 """Train one run, and store what the trainer yields."""
 
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import asdict, replace
 from typing import Any
@@ -40,15 +41,20 @@ def prepare(settings: Settings, name: str, *, warehouse: WarehouseLike = None) -
 
 
 def train(
-    settings: Settings, name: str, *, control: str | None = None, warehouse: WarehouseLike = None
+    settings: Settings,
+    name: str,
+    *,
+    control: str | None = None,
+    axes: Mapping[str, Any] | None = None,
+    warehouse: WarehouseLike = None,
 ) -> str:
     """Train and probe, go on from the last checkpoint, or reuse the finished run. Returns `name`."""
     plan = prepare(settings, name, warehouse=warehouse)
     warehouse, samples = plan.warehouse, plan.samples()
     facts = plan.facts() | {"runtime": asdict(Runtime.choose(settings.train)), "torch": torch.__version__}
     with writing_run(warehouse, plan.id, facts, [plan.corpus.artefact, *samples.values()]) as writer:
-        record = warehouse.names("runs").get(name, {}) if control is None else {"control": control}
-        warehouse.give_name("runs", name, plan.id, corpus=plan.corpus.name, control=record.get("control"))
+        said = {key: value for key, value in {"control": control, "axes": axes}.items() if value is not None}
+        warehouse.give_name("runs", name, plan.id, corpus=plan.corpus.name, **said)
         if writer is None:
             progress.note(f"{name} is already trained.")
         else:

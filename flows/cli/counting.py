@@ -8,7 +8,7 @@ from typer import Argument, Option
 from ...kernels.errors import GramgapError
 from .. import api, progress
 from .corpora import CorpusArgument
-from .options import WarehouseOption
+from .options import SchedulerOption, WarehouseOption
 from .output import Format, show
 
 OrderOption = Annotated[int, Option(help="Tokens in a context, 1 to 9.")]
@@ -21,9 +21,21 @@ def count(
         bool, Option("--with-target", help="Count each context with its target, for the entropy views.")
     ] = False,
     memory: Annotated[str, Option(metavar="SIZE", help="The cap; what outgrows it spills to disk.")] = "4GB",
+    scheduler: SchedulerOption = None,
     warehouse: WarehouseOption = None,
 ) -> None:
     """Count every context of a corpus's train split, exactly."""
+    if scheduler:
+        from ...warehouse.store import Warehouse
+        from ..orchestration.cluster import on_cluster
+        from ..orchestration.server import prefect_server
+
+        root = str(Warehouse(warehouse).root)
+        with progress.shown(), prefect_server():
+            from ..orchestration import counting
+
+            with on_cluster(counting.count, scheduler, root) as flow:
+                flow(corpus, order, with_target, memory, root)
     with progress.shown():
         facts = api.count(corpus, order, with_target=with_target, memory=memory, warehouse=warehouse).artefact
     what = "pairs of context and target" if with_target else "contexts"

@@ -6,7 +6,7 @@ import typer
 
 from ...kernels.errors import GramgapError
 from ..progress import printable
-from . import corpora, counting, queries, study
+from . import audits, corpora, counting, curriculum, foreign, queries, reports, study, upkeep
 
 app = typer.Typer(
     help="Does a language model's memory help, or only memorise?",
@@ -16,15 +16,15 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-COMMANDS = [counting.count, counting.lookup, study.run, queries.sql, queries.runs, corpora.export]
 app.command(cls=corpora.ManyPaths)(corpora.ingest)
-for command in COMMANDS:
+for command in (
+    *(counting.count, counting.lookup, corpora.export),
+    *(study.run, study.sweep, audits.audit, curriculum.curriculum, curriculum.self_check),
+    *(foreign.import_losses, foreign.score),
+    *(queries.sql, reports.report, reports.reanalyze),
+    *(queries.runs, upkeep.verify, upkeep.rm),
+):
     app.command()(command)
-
-
-@app.callback()
-def _group() -> None:
-    pass
 
 
 def main() -> None:

@@ -17,6 +17,7 @@ WarehouseOption = Annotated[
         show_default="GRAMGAP_WAREHOUSE, else ./gramgap-data",
     ),
 ]
+NameOption = Annotated[str | None, Option(help="What to call the run.")]
 SetOption = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Change one setting, as in --set train.epochs=2."),

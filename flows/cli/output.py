@@ -2,6 +2,7 @@
 
 import sys
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...kernels.errors import GramgapError
@@ -33,6 +34,11 @@ def show(frame: "pl.DataFrame", format: Format = Format.table) -> None:
         raise GramgapError("Parquet is binary. Redirect it to a file: gramgap sql ... > result.parquet")
     else:
         frame.write_parquet(sys.stdout.buffer)
+
+
+def conclude(frame: "pl.DataFrame", report: Path) -> None:
+    show(frame)
+    print(f"\nReport: {printable(report)}")
 
 
 def _show_csv(frame: "pl.DataFrame") -> None:

@@ -1,13 +1,15 @@
-"""`gramgap run`."""
+"""Commands that train: `run` and `sweep`."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from ...kernels.errors import GramgapError
 from .. import api, progress
-from .options import SetOption, WarehouseOption
-from .output import show
+from .options import NameOption, SchedulerOption, SetOption, WarehouseOption
+from .output import conclude
 
 if TYPE_CHECKING:
     from ..training.estimate import Estimate
@@ -19,7 +21,7 @@ def run(
     ] = None,
     preset: Annotated[str | None, Option(help="tiny, demo, blocks, dc or full.", show_default="demo")] = None,
     corpus: Annotated[str | None, Option(help="An ingested corpus.", show_default="the built-in one")] = None,
-    name: Annotated[str | None, Option(help="What to call the run.")] = None,
+    name: NameOption = None,
     set: SetOption = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print what the run would take, and stop.")] = False,
     warehouse: WarehouseOption = None,
@@ -42,16 +44,51 @@ def run(
         from ..orchestration.study import frequency_study
 
         table, path = frequency_study(settings, name, root)
-    show(table)
-    print(f"\nReport: {path}")
+    conclude(table, path)
+
+
+def sweep(
+    file: Annotated[Path, Argument(metavar="SWEEP.toml", help="Settings, with a grid, arms or seeds.")],
+    corpus: Annotated[str | None, Option(help="An ingested corpus.", show_default="the file's")] = None,
+    set: SetOption = None,
+    scheduler: SchedulerOption = None,
+    warehouse: WarehouseOption = None,
+) -> None:
+    """Train a grid of runs against their controls, and compare them."""
+    from ...warehouse.store import Warehouse
+    from ..config import parse_pairs
+    from ..orchestration.cluster import on_cluster
+    from ..orchestration.server import prefect_server
+
+    plan, store = (
+        api.read_sweep(file, parse_pairs(set) | ({"corpus": corpus} if corpus else {})),
+        Warehouse(warehouse),
+    )
+    store.root.mkdir(parents=True, exist_ok=True)
+    with progress.shown(), prefect_server():
+        from ..orchestration.sweep import sweep_flow
+
+        flow = sweep_flow(plan, str(store.root), submit=bool(scheduler))
+        with (
+            on_cluster(flow, scheduler, str(store.root), gpu=True) if scheduler else nullcontext(flow) as flow
+        ):
+            result = flow()
+    if result.table is not None and result.report:
+        conclude(result.table, result.report)
+    if result.failures:
+        listed = "".join(f"\n{name}: {why}" for name, why in result.failures.items())
+        raise GramgapError(f"{len(result.failures)} of {len(plan.members)} runs failed.{listed}")
 
 
 def _print_estimate(estimate: "Estimate") -> None:
     fits = estimate.memory <= estimate.memory_available and estimate.disk <= estimate.disk_available
     print(
-        f"parameters  {estimate.backbone_parameters:,} in the backbone, {estimate.table_parameters:,} in tables\n"
+        f"parameters  {estimate.backbone_parameters:,} in the backbone, "
+        f"{estimate.table_parameters:,} in tables\n"
         f"passes      {estimate.passes:.2f}, in {estimate.steps:,} steps\n"
-        f"memory      {estimate.memory / 1e9:,.2f} GB on {estimate.device}, of {estimate.memory_available / 1e9:,.1f} GB free\n"
-        f"disk        {estimate.disk / 1e9:,.2f} GB at most, of {estimate.disk_available / 1e9:,.1f} GB free\n"
+        f"memory      {estimate.memory / 1e9:,.2f} GB on {estimate.device}, of "
+        f"{estimate.memory_available / 1e9:,.1f} GB free\n"
+        f"disk        {estimate.disk / 1e9:,.2f} GB at most, of "
+        f"{estimate.disk_available / 1e9:,.1f} GB free\n"
         f"fits        {'yes' if fits else 'no: it would be refused'}"
     )

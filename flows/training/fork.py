@@ -3,9 +3,9 @@
 from dataclasses import asdict, replace
 
 from ...models.settings import Settings, require
+from ...warehouse.files import dotted
 from ...warehouse.runs import CHECKPOINT, checkpoints
 from ...warehouse.store import Artefact
-from ...warehouse.files import dotted
 from .plan import Plan, deciding
 
 

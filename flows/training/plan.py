@@ -16,6 +16,7 @@ from ...warehouse.corpus import SPLITS, Corpus, SplitName
 from ...warehouse.counts import count_corpus
 from ...warehouse.derived import within_budget
 from ...warehouse.files import fingerprint
+from ...warehouse.runs import corpus_facts
 from ...warehouse.store import Artefact, Warehouse
 from ..api.corpora import builtin_corpus
 from ..config import restore
@@ -55,7 +56,8 @@ def check_size(settings: Settings, corpus: Corpus) -> None:
     else:
         require(
             tokens["train"] >= batch,
-            f"{corpus.name} is too small: it has {tokens['train']:,} train tokens, and training needs at least "
+            f"{corpus.name} is too small: it has {tokens['train']:,} train tokens, and training "
+            "needs at least "
             f"{batch:,} (train.batch x model.length), about {4 * batch:,} characters. Bring more text.",
         )
     require(
@@ -99,13 +101,7 @@ class Plan:
         groups = ["+".join(group) for size in (1, 2, len(families)) for group in combinations(families, size)]
         retrains = {group: self.variant(*group.split("+")) for group in [*groups, *memories]}
         return {
-            "study": "frequency",
-            "config": asdict(self.settings),
-            "seed": self.settings.seed,
-            "order": self.settings.order,
-            "corpus_id": self.corpus.id,
-            "tokenizer": self.corpus.tokenizer_fingerprint,
-            "vocab_size": self.corpus.vocab_size,
+            **corpus_facts("frequency", self.corpus, self.settings.order, asdict(self.settings)),
             "variant": self.variant(),
             "retrains": retrains if memories else {},
         }

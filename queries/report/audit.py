@@ -17,6 +17,7 @@ from .marks import (
     signed,
     tips,
     toggled,
+    whiskers,
     zero_line,
 )
 from .page import Figure, Page, Table
@@ -36,7 +37,7 @@ def add_reliance(page: Page, database: Database, run: str, breakdowns: bool = Tr
     first = rows.filter(mode=modes[0])
     named = first.filter(~pl.col("pathway").str.contains(r"[.+]"))
     verdicts = [
-        f"{row['pathway']} is {row['verdict']}, at {signed(row['delta'], row['delta_low'], row['delta_high'])}"
+        f"{row['pathway']} is {row['verdict']} ({signed(row['delta'])} nats)"
         for row in (named if len(named) else first).head(4).iter_rows(named=True)
     ]
     page.findings.append(f"With weights frozen and one read disabled: {'; '.join(verdicts)}.")
@@ -48,8 +49,10 @@ def add_reliance(page: Page, database: Database, run: str, breakdowns: bool = Tr
         parts = [_breakdown(page, split_up.filter(factor=factor), factor, modes[0]) for factor in FACTORS]
     page.add(
         "Reliance",
-        f"The same val targets, scored at step {step:,} with the same weights, normally and with a pathway's read "
-        "disabled. This shows reliance only: it does not say what a model trained without the pathway would reach.",
+        f"The same val targets, scored at step {step:,} with the same weights, normally and with a "
+        "pathway's read "
+        "disabled. This shows reliance only: it does not say what a model trained without the pathway "
+        "would reach.",
         Figure(
             "What each pathway's read is worth to this model",
             forest(
@@ -61,8 +64,10 @@ def add_reliance(page: Page, database: Database, run: str, breakdowns: bool = Tr
                 tips("pathway", "mode", "verdict", *INTERVAL),
                 offset="mode",
             ),
-            "Paired 95% bootstrap intervals over documents. zero removes the read; mean and resample put reads from "
-            "train text in its place, which takes its information away without the shock of an absent signal.",
+            "Paired 95% bootstrap intervals over documents. zero removes the read; mean and resample "
+            "put reads from "
+            "train text in its place, which takes its information away without the shock of an "
+            "absent signal.",
         ),
         Table(
             "Verdicts",
@@ -82,7 +87,7 @@ def _breakdown(page: Page, rows: pl.DataFrame, factor: str, mode: str) -> Figure
         x=alt.X(
             "level:N",
             title=FACTORS[factor],
-            sort=levels(rows, "level"),
+            scale=alt.Scale(domain=levels(rows, "level")),
             axis=alt.Axis(labelAngle=-30 * (factor == "source" and len(largest) > 6)),
         ),
         xOffset="pathway:N",
@@ -90,9 +95,7 @@ def _breakdown(page: Page, rows: pl.DataFrame, factor: str, mode: str) -> Figure
         tooltip=tips("pathway", "level", "verdict", *INTERVAL),
     )
     dots = base.mark_circle(size=36).encode(y=alt.Y("delta:Q", title=CHANGE))
-    chart = (
-        toggled("pathway", dots, base.mark_rule().encode(y="delta_low:Q", y2="delta_high:Q")) + zero_line()
-    )
+    chart = toggled("pathway", dots, *whiskers(base, rows, "delta")) + zero_line()
     left_out = f" The {MOST_LEVELS} largest of {len(largest):,} groups are drawn." * (
         len(largest) > MOST_LEVELS
     )

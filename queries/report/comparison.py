@@ -22,6 +22,7 @@ from .marks import (
     signed,
     tips,
     toggled,
+    whiskers,
     zero_line,
 )
 from .page import Figure, Page, Table
@@ -87,7 +88,7 @@ def add_comparison(page: Page, database: Database, runs: Sequence[str], controls
 
 
 def _axes(database: Database, runs: Sequence[str]) -> dict[str, dict[str, str]]:
-    """Each run's value on each axis: those of its sweep, or else the few settings in which the runs differ."""
+    """Each run's value on its sweep's axes, or else in the few settings in which the runs differ."""
     catalog = database.catalog
     given = [catalog.records[run].get("axes") for run in runs]
     if None in given:
@@ -187,19 +188,20 @@ def _by_epoch(page: Page, curves: pl.DataFrame, column: str, title: str) -> Figu
 
 def _by_bin(page: Page, database: Database, last: pl.DataFrame) -> Figure | None:
     rows = database.frame(
-        "from gap_intervals where r_min > 0 and gap is not null and (run, step) in (select (run, step) from outcomes where is_last)"
+        "from gap_intervals where r_min > 0 and gap is not null and (run, step) in (select (run, step) "
+        "from outcomes where is_last)"
     )
     rows = rows.join(last.select("run", "label"), "run").sort("r_min")
     if rows.is_empty():
         return None
     base = page.chart(rows).encode(
-        alt.X("bin:N", title="bin of r", sort=levels(rows, "bin")),
+        alt.X("bin:N", title="bin of r", scale=alt.Scale(domain=levels(rows, "bin"))),
         color=coloured("label", levels(last, "label"), columns=3),
         detail="run:N",
         tooltip=tips("run", "bin", "gap", "gap_low", "gap_high", *BEHIND),
     )
     lines = base.mark_line(point=True, strokeWidth=1.4).encode(quantity("gap", GAP))
-    chart = toggled("label", lines, base.mark_rule().encode(y="gap_low:Q", y2="gap_high:Q")) + zero_line()
+    chart = toggled("label", lines, *whiskers(base, rows, "gap")) + zero_line()
     return Figure(
         "The gap by bin of r",
         chart.properties(width=WIDTH),
@@ -213,7 +215,8 @@ def _against_first(database: Database, runs: Sequence[str]) -> Table | None:
         {"others": list(runs[1:]), "first": runs[0]},
     )
     rows = database.frame(
-        "select run, step, val_delta, val_delta_low, val_delta_high, n_val, docs_val from paired_differences(named_pairs) "
+        "select run, step, val_delta, val_delta_low, val_delta_high, n_val, docs_val from "
+        "paired_differences(named_pairs) "
         "where bin = 'all' and n_val > 0 qualify step = max(step) over (partition by run) order by run"
     )
     return (

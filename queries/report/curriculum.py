@@ -10,7 +10,7 @@ import polars as pl
 from ..database import Database
 from . import facts
 from .audit import add_reliance
-from .marks import GREEN, GREY, INK, RED, STEP, WIDTH, coloured, levels, quantity, tips, toggled
+from .marks import GREEN, GREY, INK, RED, STEP, WIDTH, coloured, levels, quantity, tips, toggled, whiskers
 from .page import Figure, Film, Page, Table
 
 SCREEN = 2, 32, 128
@@ -35,7 +35,8 @@ def add_curriculum(page: Page, database: Database, runs: Sequence[str]) -> None:
             + (f" It fails {'; '.join(failed)}." if failed else "")
         )
     page.notices.append(
-        "This verifies a mechanism: that a state can hold and transform what a cleared screen showed. It gives no language ability."
+        "This verifies a mechanism: that a state can hold and transform what a cleared screen showed. "
+        "It gives no language ability."
     )
     if len(stages):
         chosen = (
@@ -48,13 +49,16 @@ def add_curriculum(page: Page, database: Database, runs: Sequence[str]) -> None:
         )
         page.add(
             "The ladder",
-            f"One final model is scored on every stage, so forgetting shows.{chosen} Accuracy is whole-answer and free-running. "
-            "Stage 1 holds out renderings, that is slot and shift combinations: a class never seen could not be named.",
+            f"One final model is scored on every stage, so forgetting shows.{chosen} Accuracy is "
+            "whole-answer and free-running. "
+            "Stage 1 holds out renderings, that is slot and shift combinations: a class never seen "
+            "could not be named.",
             _ladder(page, stages),
             Table(
                 "Criteria",
                 table if len(runs) > 1 else table.drop("run"),
-                "Wiped accuracy is with the state zeroed in silence; chance is always writing the commonest answer. Stage 1 has no silence.",
+                "Wiped accuracy is with the state zeroed in silence; chance is always writing the "
+                "commonest answer. Stage 1 has no silence.",
             ),
         )
     page.add("Learning", _curves(page, database, run))
@@ -69,7 +73,10 @@ def add_curriculum(page: Page, database: Database, runs: Sequence[str]) -> None:
     add_reliance(page, database, run, breakdowns=False)
     page.add("Trials", *_films(database, run))
     distance = stored["glyph_distance"]
-    glyphs = f"Each check reads the pixels back, and must catch every fault planted for it. Glyphs differ by at least {distance['minimum']} pixels, and by {distance['median']:g} at the median."
+    glyphs = (
+        "Each check reads the pixels back, and must catch every fault planted for it. Glyphs differ by at "
+        f"least {distance['minimum']} pixels, and by {distance['median']:g} at the median."
+    )
     page.add(
         "Ledger",
         Table("Self-checks", pl.DataFrame(stored["checks"]), glyphs),
@@ -80,7 +87,7 @@ def add_curriculum(page: Page, database: Database, runs: Sequence[str]) -> None:
 
 def _ladder(page: Page, stages: pl.DataFrame) -> Figure:
     base = page.chart(stages).encode(
-        y=alt.Y("name:N", title=None, sort=levels(stages, "name")),
+        y=alt.Y("name:N", title=None, scale=alt.Scale(domain=levels(stages, "name"))),
         tooltip=tips("run", "name", "threshold", *INTERVAL),
     )
     lanes = base.encode(yOffset="run:N")
@@ -133,7 +140,7 @@ def _breakdown(page: Page, rows: pl.DataFrame, factor: str) -> Figure:
         alt.X(
             "level:N",
             title={"delay": "ticks of silence", "lengths": "digits of the operands"}.get(factor, factor),
-            sort=order,
+            scale=alt.Scale(domain=order),
         ),
         xOffset="name:N",
         color=coloured("name", sorted(levels(rows, "name")), columns=3),
@@ -142,14 +149,16 @@ def _breakdown(page: Page, rows: pl.DataFrame, factor: str) -> Figure:
     dots = base.mark_circle(size=44).encode(
         quantity("accuracy", "accuracy", zero=False, domainMax=1).axis(format=".1~%")
     )
-    chart = toggled("name", dots, base.mark_rule().encode(y="accuracy_low:Q", y2="accuracy_high:Q"))
+    chart = toggled("name", dots, *whiskers(base, rows, "accuracy"))
     return Figure(f"Accuracy by {factor}", chart.properties(width=WIDTH, height=190))
 
 
 def _films(database: Database, run: str) -> list[Film]:
     rows = database.frame(
         """
-        select stage, trial, prompt, answer, written, correct, list(phase order by tick), list(pixels order by tick)
+        select
+            stage, trial, prompt, answer, written, correct,
+            list(phase order by tick), list(pixels order by tick)
         from (from trials where split = 'test' and not wiped) join stored_films using (run, step, trial)
         where run = ? group by all order by trial
         """,

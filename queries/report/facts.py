@@ -36,19 +36,23 @@ def run_notices(database: Database, name: str) -> Iterator[str]:
     if overlap := corpus["overlap"]:
         yield f"{overlap:,} val documents are also in train, which makes gaps look smaller than they are."
     if run["study"] == "score":
-        yield f"r refers to the ingested corpus {catalog.records[name]['corpus']}, which need not be what this model was trained on."
+        yield (
+            f"r refers to the ingested corpus {catalog.records[name]['corpus']}, which need not be what "
+            "this model was trained on."
+        )
     probes = [
         catalog.get("samples", id)
         for id in {file["sample"] for file in run["files"].values() if file["table"] == "scores"}
     ]
     if any(probe["unit"] == "sequence" for probe in probes):
         yield (
-            "No document ids were given, so the bootstrap's unit is the sequence, and “documents” below are sequences. "
+            "No document ids were given, so the bootstrap's unit is the sequence, and “documents” "
+            "below are sequences. "
             "Where sequences share a document, intervals are too narrow."
         )
     if any(probe["split"] == "val" and probe["origin"] == "train" for probe in probes):
         yield "Val blocks are an independent resampling of the train occurrences, not held-out documents."
-    if "ranks" not in run.manifest and len(probes) > 2:
+    if len(probes) > 2 * len(run.manifest.get("ranks", [""])):
         yield "The probed targets change from step to step, so trajectories carry sampling noise."
 
 
@@ -111,7 +115,8 @@ def occupancy(database: Database, name: str) -> Table | None:
         select
             pathway as "table", sum(buckets)::bigint as buckets,
             coalesce(sum(buckets) filter (contexts > 0), 0) / sum(buckets) as share_in_use,
-            1 - coalesce(sum(buckets) filter (contexts = 1), 0) / nullif(sum(buckets * contexts), 0) as share_of_contexts_colliding,
+            1 - coalesce(sum(buckets) filter (contexts = 1), 0) / nullif(sum(buckets * contexts), 0)
+                as share_of_contexts_colliding,
             max(contexts) as fullest
         from occupancy where run = ? group by pathway order by pathway
         """,
@@ -123,7 +128,8 @@ def occupancy(database: Database, name: str) -> Table | None:
 
 def memorised(database: Database, name: str, step: int) -> Table | None:
     rows = database.frame(
-        "select context, target, r, loss, control_loss from memorised where run = ? and step = ? order by saved desc, context, target limit ?",
+        "select context, target, r, loss, control_loss from memorised where run = ? and step = ? order "
+        "by saved desc, context, target limit ?",
         [name, step, MEMORISED],
     )
     if rows.is_empty():

@@ -26,6 +26,7 @@ from .marks import (
     stepped,
     tips,
     toggled,
+    whiskers,
     zero_line,
 )
 from .page import Figure, Page, Table
@@ -54,12 +55,15 @@ class FrequencyFigures:
 
     @cached_property
     def points(self) -> pl.DataFrame:
-        counts = self.view("count_table", "step, r, floor, val_loss as table_val_loss")
+        counts = self.view("count_table", "step, r, smooth_floor as floor, smooth_val_loss as table_val_loss")
         return self.view("gap_smoothed").join(counts, ["step", "r"], "left", maintain_order="left")
 
     @cached_property
     def bins(self) -> pl.DataFrame:
-        query = "select * replace (if(run = $run, 'run', 'control') as run) from gap_by_bin where run in ($run, $control) and step in $steps"
+        query = (
+            "select * replace (if(run = $run, 'run', 'control') as run) from gap_by_bin where run in "
+            "($run, $control) and step in $steps"
+        )
         return self.database.frame(
             query, {"run": self.run, "control": self.control, "steps": self.page.steps}
         )
@@ -104,12 +108,13 @@ class FrequencyFigures:
         bars = base.mark_bar().encode(
             quantity("gap", GAP, domain=domain, nice=True), color=coloured("run", names, [BLUE, "#b9c2d0"])
         )
-        intervals = base.mark_rule(color=INK).encode(y="gap_low:Q", y2="gap_high:Q")
+        intervals = whiskers(base, rows, "gap", color=INK)
         return Figure(
             "The gap by bin of r" + ", beside the control" * (len(names) > 1),
-            stepped((toggled("run", bars, intervals) + zero_line()).properties(width=WIDTH), self.last),
+            stepped((toggled("run", bars, *intervals) + zero_line()).properties(width=WIDTH), self.last),
             "Whiskers are 95% bootstrap intervals over documents, and say nothing of training seeds. "
-            "A bin with fewer than 20 effective documents on a side has none, and under 100 it is approximate. "
+            "A bin with fewer than 20 effective documents on a side has none, and under 100 it is "
+            "approximate. "
             "r = 0 has no train side, so no gap.",
         )
 
@@ -167,15 +172,19 @@ class FrequencyFigures:
         bars = base.mark_bar(size=26).encode(
             quantity("val_delta", "val loss less the control's"), color=colour
         )
-        intervals = base.mark_rule(color=INK).encode(y="val_delta_low:Q", y2="val_delta_high:Q")
+        intervals = whiskers(base, rows, "val_delta", color=INK)
         return Figure(
             "Val loss against the control",
-            stepped((bars + intervals + zero_line()).properties(width=WIDTH, height=200), self.last),
-            "Paired on the same targets. Below zero, the memory helps. Tooltips give the gap net of the control's.",
+            stepped(alt.layer(bars, *intervals, zero_line()).properties(width=WIDTH, height=200), self.last),
+            "Paired on the same targets. Below zero, the memory helps. Tooltips give the gap net of "
+            "the control's.",
         )
 
     def distribution(self, corpus: str, order: int) -> Figure:
-        query = "select r, distinct_contexts, smooth_contexts from contexts_by_frequency where corpus = ? and n = ?"
+        query = (
+            "select r, distinct_contexts, smooth_contexts from contexts_by_frequency where corpus "
+            "= ? and n = ?"
+        )
         base = self.page.chart(self.database.frame(query, [corpus, order])).encode(
             R, tooltip=tips("r", "distinct_contexts")
         )
@@ -252,8 +261,10 @@ class FrequencyFigures:
             strokeWidth=1.6, clip=True
         )
         text = (
-            f"{SMOOTHING} The floor is the empirical H(next | context) at the train probe's targets, from exact counts. "
-            "It is biased downward at small r, to exactly 0 at r = 1, and a model that sees more than the context "
+            f"{SMOOTHING} The floor is the empirical H(next | context) at the train probe's targets, "
+            "from exact counts. "
+            "It is biased downward at small r, to exactly 0 at r = 1, and a model that sees more than "
+            "the context "
             "can go under it. The count table predicts from those counts alone."
         )
         chart = toggled("series", dots.encode(tooltip=tips("r", "series", "loss", *BEHIND)), lines)

@@ -31,9 +31,12 @@ THEME = {
 BEHIND = ["n_train", "n_val", "docs_train", "docs_val"]
 GAP = "gap: val − train loss"
 
-STEP = alt.X("step:Q", title="step", scale=alt.Scale(nice=False))
+STEP = alt.X("step:Q", title="step", scale=alt.Scale(nice=False), axis=alt.Axis(tickCount=10))
 R = alt.X(
-    "r:Q", title="r: the context's exact train count", scale=alt.Scale(type="log"), axis=alt.Axis(format="~s")
+    "r:Q",
+    title="r: the context's exact train count",
+    scale=alt.Scale(type="log", nice=False, padding=10),
+    axis=alt.Axis(format="~s", values=[digit * 10**power for power in range(13) for digit in (1, 2, 5)]),
 )
 
 
@@ -63,6 +66,12 @@ def toggled(field: str, *layers: Any) -> Any:
 def _opacity(layer: Any) -> float:
     opacity = getattr(layer.mark, "opacity", alt.Undefined)
     return 1 if opacity is alt.Undefined else opacity
+
+
+def whiskers(base: alt.Chart, rows: pl.DataFrame, value: str, **style: Any) -> list[alt.Chart]:
+    """Upright intervals, if any row has one."""
+    rule = base.mark_rule(**style).encode(y=f"{value}_low:Q", y2=f"{value}_high:Q")
+    return [rule] if rows[f"{value}_low"].count() else []
 
 
 def zero_line(channel: str = "y") -> alt.Chart:
@@ -104,7 +113,9 @@ def forest(
     """A point and its interval for each row."""
     lanes = len(levels(rows, offset)) if offset else 1
     base = page.chart(rows).encode(
-        y=alt.Y(f"{label}:N", title=None, sort=levels(rows, label)), color=colour, tooltip=tooltip
+        y=alt.Y(f"{label}:N", title=None, scale=alt.Scale(domain=levels(rows, label))),
+        color=colour,
+        tooltip=tooltip,
     )
     base = base.encode(yOffset=f"{offset}:N") if lanes > 1 else base
     return alt.layer(

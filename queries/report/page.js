@@ -10,7 +10,8 @@ function rowsOf(columns) {
 async function draw(element, number) {
   const spec = drawing.specs[number];
   const used = JSON.stringify(spec).match(/(?<="name":")rows\d+/g);
-  spec.datasets = Object.fromEntries(used.map((name) => [name, rowsOf(drawing.datasets[name])]));
+  spec.datasets ??= {};
+  for (const name of used) spec.datasets[name] = rowsOf(drawing.datasets[name]);
   const actions = { export: true, source: false, compiled: false, editor: false };
   const options = { actions, renderer: "svg", scaleFactor: 2, downloadFileName: `figure-${number + 1}` };
   const { view } = await vegaEmbed(element, spec, options);

@@ -98,7 +98,9 @@ class Page:
         for number, figure in enumerate(self.figures, 1):
             spec = figure.spec()
             used = set(re.findall(r"'name': '(rows\d+)'", str(spec)))
-            spec["datasets"] = {name: _rounded(self.datasets[name]).to_dicts() for name in used}
+            spec["datasets"] = spec.get("datasets", {}) | {
+                name: _rounded(self.datasets[name]).to_dicts() for name in used
+            }
             drawn = (
                 vl_convert.vegalite_to_png(spec, scale=2)
                 if format == "png"
@@ -113,6 +115,8 @@ class Page:
 def cell(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
+    if isinstance(value, float) and 0.99 < value < 1:
+        return f"{value:.4f}"  # an accuracy just short of perfect must not read as perfect
     if isinstance(value, float):
         return f"{value:,.3f}" if value == 0 or abs(value) >= 0.01 else f"{value:.6f}"
     return f"{value:,}" if isinstance(value, int) else "–" if value is None else str(value)

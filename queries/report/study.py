@@ -41,7 +41,8 @@ def add_study(page: Page, database: Database, run: str, control: str | None, bes
         page.findings += _findings(figures, paired)
         page.add(
             "The gap",
-            "r is how often a target's exact context occurs in the train corpus. The gap is mean val loss less mean "
+            "r is how often a target's exact context occurs in the train corpus. The gap is mean val "
+            "loss less mean "
             "train loss, with weights frozen. A model that only memorises shows it most where r is small.",
             figures.binned_gap(),
             figures.bin_table(),
@@ -69,7 +70,8 @@ def add_study(page: Page, database: Database, run: str, control: str | None, bes
             database,
             run,
             "Injection RMS",
-            "What each table adds to the hidden state, with the token embedding for scale; train solid, val dashed. "
+            "What each table adds to the hidden state, with the token embedding for scale; train "
+            "solid, val dashed. "
             "Norms that grow with the gap are a correlation, and do not show that one causes the other.",
         ),
         other
@@ -104,7 +106,7 @@ def _findings(figures: FrequencyFigures, paired: pl.DataFrame) -> Iterator[str]:
     frequent = ours.filter(pl.col("gap_low").is_not_null() | (pl.col("bin") == rare["bin"])).row(
         -1, named=True
     )
-    sentence = f"At step {step:,}, the gap is {signed(rare['gap'], rare['gap_low'], rare['gap_high'])} nats at r = {rare['bin']}"
+    sentence = f"At step {step:,}, the gap is {signed(rare['gap'])} nats at r = {rare['bin']}"
     ends = [rare["bin"]]
     if frequent["bin"] != rare["bin"]:
         sentence += f" and {signed(frequent['gap'])} at r = {frequent['bin']}"

@@ -14,7 +14,10 @@ def loss_curves(page: Page, database: Database, run: str, control: str | None) -
     rows = database.frame(
         """
         with curves as (
-            unpivot (select run, step, train_loss as "online train", val_loss as val from steps where run in ($run, $control))
+            unpivot (
+                select run, step, train_loss as "online train", val_loss as val
+                from steps where run in ($run, $control)
+            )
             on "online train", val into name series value loss
         )
         select if(run = $run, '', 'control, ') || series as series, max(step) as step, avg(loss) as loss
@@ -33,7 +36,7 @@ def loss_curves(page: Page, database: Database, run: str, control: str | None) -
         "control, val": "#4d5666",
     }
     names = levels(rows, "series")
-    base = page.chart(rows.with_columns(sparse=pl.len().over("series") <= 60)).encode(
+    base = page.chart(rows.with_columns(sparse=pl.len().over("series") <= 40)).encode(
         STEP,
         quantity("loss", "loss", zero=False),
         color=coloured("series", names, [colours[name] for name in names]),
@@ -57,7 +60,8 @@ def norms(page: Page, database: Database, run: str, title: str, caption: str) ->
         select pathway, split, max(step) as step, avg(rms) as rms
         from injections
         where run = $run
-        group by pathway, split, step // (select 1 + (max(step) - 1) // $most from injections where run = $run)
+        group by
+            pathway, split, step // (select 1 + (max(step) - 1) // $most from injections where run = $run)
         order by pathway = 'embedding', pathway = 'total', pathway, split, step
         """,
         {"run": run, "most": MOST_POINTS // 2},

@@ -1,0 +1,51 @@
+"""`gramgap audit`."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ...kernels.errors import GramgapError
+from .. import api, progress
+from .options import WarehouseOption
+from .output import conclude, show
+
+AUDITS = (
+    "select pathway, mode, n_targets, n_docs, delta, delta_low, delta_high, verdict from audits where step "
+    "= coalesce(?, (select max(step) from stored_audits))"
+)
+BENEFITS = (
+    "select pathway as without, seed, delta, delta_low, delta_high, verdict from benefits where variant = "
+    "(select variant from stored_runs where run = ?) order by pathway, seed"
+)
+
+
+def audit(
+    run: Annotated[str, Argument(metavar="RUN")],
+    pathway: Annotated[
+        list[str] | None,
+        Option(
+            help="Such as D, C.1, trigram or D+C; may be repeated.", show_default="each, and all together"
+        ),
+    ] = None,
+    mode: Annotated[
+        list[str] | None, Option(help="zero, mean or resample; may be repeated.", show_default="zero")
+    ] = None,
+    step: Annotated[int | None, Option(help="The checkpoint.", show_default="the last")] = None,
+    retrain: Annotated[
+        list[str] | None, Option(metavar="PATHWAY", help="Also train without this; may be repeated.")
+    ] = None,
+    seeds: Annotated[int, Option(help="How many seeds to retrain from.")] = 1,
+    warehouse: WarehouseOption = None,
+) -> None:
+    """Measure how far val loss rises when a memory cannot be read."""
+    if seeds != 1 and not retrain:
+        raise GramgapError("--seeds is for retraining. Add --retrain PATHWAY.")
+    modes = [each for given in mode or ["zero"] for each in given.split(",")]
+    with progress.shown():
+        api.audit(run, pathway, modes, step=step, warehouse=warehouse)
+        retrained = api.retrain(run, retrain, seeds, warehouse=warehouse) if retrain else []
+        path = api.report(run, warehouse=warehouse)
+    if retrained:
+        show(api.sql(BENEFITS, [run], runs=retrained, warehouse=warehouse))
+        print()
+    conclude(api.sql(AUDITS, [step], runs=[run], warehouse=warehouse), path)

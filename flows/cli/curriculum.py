@@ -1,0 +1,46 @@
+"""`gramgap curriculum`, and its task's self-checks."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+from typer import Option
+
+from ...kernels.errors import GramgapError
+from .. import api, progress
+from .options import NameOption, SetOption, WarehouseOption
+from .output import conclude, show
+
+
+def curriculum(
+    preset: Annotated[str, Option(help="tiny or full.")] = "full",
+    name: NameOption = None,
+    set: SetOption = None,
+    warehouse: WarehouseOption = None,
+) -> None:
+    """Test a persistent state with arithmetic on a pixel screen."""
+    from ...warehouse.store import Warehouse, check_name
+    from ..config import parse_pairs
+    from ..orchestration.server import prefect_server
+
+    settings, root = api.configure_curriculum(preset, parse_pairs(set)), str(Warehouse(warehouse).root)
+    name = check_name(api.curriculum_name(settings) if name is None else name)
+    with progress.shown(), prefect_server():
+        from ..orchestration.curriculum import curriculum
+
+        table, path = curriculum(settings, name, root)
+    conclude(table, path)
+
+
+def self_check() -> None:
+    """Check the curriculum's task by reading its pixels back."""
+    import polars as pl
+
+    from ...models.curriculum.glyphs import glyph_distances
+
+    results, distances = api.self_checks(), pl.Series(glyph_distances())
+    show(pl.DataFrame([asdict(each) | {"passed": each.passed} for each in results]))
+    print(
+        f"\nGlyphs differ by at least {distances.min()} pixels, and by {distances.median():g} at the median."
+    )
+    if not all(each.passed for each in results):
+        raise GramgapError("The task fails a self-check, so no curriculum result can be trusted.")

@@ -1,0 +1,82 @@
+"""Commands for losses and models from elsewhere."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from .. import api, progress
+from .counting import OrderOption
+from .options import WarehouseOption
+from .output import conclude
+
+Corpus = Annotated[str, Option(help="The ingested corpus that r refers to.")]
+Name = Annotated[str, Option(help="What to call the run.")]
+
+
+def import_losses(
+    file: Annotated[Path, Argument(metavar="FILE", help="Parquet or CSV rows, or an NPZ probe file.")],
+    corpus: Corpus,
+    name: Name,
+    step: Annotated[int | None, Option(help="NPZ: when it was scored.")] = None,
+    split: Annotated[Literal["train", "val"] | None, Option(help="NPZ: what it holds.")] = None,
+    blocks: Annotated[
+        bool, Option("--blocks", help="NPZ: rows are `c0 .. next SEP` blocks; keep `next` alone.")
+    ] = False,
+    separator: Annotated[
+        int | None,
+        Option(metavar="ID", help="NPZ: the token between documents.", show_default="the corpus's"),
+    ] = None,
+    ignore_index: Annotated[int, Option(help="NPZ: the target that marks padding.")] = -100,
+    order: OrderOption = 3,
+    control: Annotated[
+        str | None, Option(metavar="RUN", help="The run without memory to compare it with.")
+    ] = None,
+    warehouse: WarehouseOption = None,
+) -> None:
+    """Bring in per-target losses from another tool."""
+    with progress.shown():
+        targets = api.import_losses(
+            file,
+            corpus,
+            name,
+            step=step,
+            split=split,
+            blocks=blocks,
+            order=order,
+            separator=separator,
+            ignore_index=ignore_index,
+            control=control,
+            warehouse=warehouse,
+        )
+    print(f"{targets:,} losses are in {name}. `gramgap report {name}` draws them.")
+
+
+def score(
+    model: Annotated[str, Argument(metavar="MODEL", help="A Hugging Face causal LM, by hub name or folder.")],
+    corpus: Corpus,
+    name: Name,
+    targets: Annotated[
+        int, Option(min=0, help="About how many to score in each split; 0 scores all.")
+    ] = 200_000,
+    length: Annotated[
+        int | None, Option(help="Tokens that the model reads at a time.", show_default="its own, up to 2048")
+    ] = None,
+    order: OrderOption = 3,
+    device: Annotated[str, Option(help="auto, cpu or cuda.")] = "auto",
+    warehouse: WarehouseOption = None,
+) -> None:
+    """Score a corpus with a pretrained model."""
+    with progress.shown():
+        api.score(
+            model,
+            corpus,
+            name,
+            targets=targets or None,
+            length=length,
+            order=order,
+            device=device,
+            warehouse=warehouse,
+        )
+        path = api.report(name, warehouse=warehouse)
+    conclude(api.headline(name, warehouse=warehouse).drop("control_gap"), path)

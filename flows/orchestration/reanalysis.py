@@ -1,0 +1,58 @@
+"""Reanalysis as a flow, run once or served on a schedule."""
+
+from typing import Any
+
+import polars as pl
+
+from ...kernels.errors import GramgapError
+from ...warehouse.files import fingerprint
+from .. import api
+from ..api.reanalysis import Rebuilt
+from .tasks import flow, publish, task
+
+
+@task()
+def rebuild(
+    runs: list[str], order: int | None, bins: list[int] | None, sql: str | None, warehouse: str
+) -> list[Rebuilt]:
+    return api.reanalyze(*runs, order=order, bins=bins, sql=sql, warehouse=warehouse)
+
+
+@flow(name="reanalyze")
+def reanalyze(
+    runs: list[str], order: int | None, bins: list[int] | None, sql: str | None, warehouse: str
+) -> list[Rebuilt]:
+    rebuilt = rebuild(runs, order, bins, sql, warehouse)
+    headlines = [
+        pl.read_parquet(each.headline, glob=False, hive_partitioning=False)
+        for each in rebuilt
+        if each.headline
+    ]
+    if headlines:
+        publish(pl.concat(headlines, how="diagonal_relaxed"), "Each run's overall results")
+    return rebuilt
+
+
+def check_cron(expression: str) -> None:
+    from prefect.client.schemas.schedules import CronSchedule
+
+    try:
+        CronSchedule(cron=expression)
+    except ValueError as error:
+        raise GramgapError(
+            f"{expression!r} is no cron expression. Every night at three is '0 3 * * *'."
+        ) from error
+
+
+def serve(cron: str, parameters: dict[str, Any]) -> None:
+    """Until interrupted. The deployment is named after its work, so that two never replace each other."""
+    from prefect.types.entrypoint import EntrypointType
+
+    reanalyze.serve(
+        f"gramgap-{fingerprint(parameters)[:6]}",
+        cron=cron,
+        parameters=parameters,
+        limit=1,
+        print_starting_message=False,
+        entrypoint_type=EntrypointType.MODULE_PATH,
+    )

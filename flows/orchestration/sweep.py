@@ -1,0 +1,36 @@
+"""A sweep as one flow, with a subflow for each run."""
+
+from functools import partial
+
+from prefect import Flow
+from prefect.utilities.annotations import quote
+
+from ...warehouse.store import Warehouse
+from ..api.sweeps import SweepResult, conclude
+from ..sweep import Member, Sweep
+from .study import train_with_control
+from .tasks import flow, publish, task
+
+member_flow = flow(name="train-with-control", flow_run_name="{name}")(train_with_control)
+
+
+@task(task_run_name="{member.name}")
+def train_member(member: Member, warehouse: str) -> None:
+    member_flow(member.settings, member.name, warehouse, member.control, member.axes)
+
+
+def sweep_flow(plan: Sweep, warehouse: str, submit: bool) -> Flow[[], SweepResult]:
+    """The plan is no parameter of the flow, because Prefect caps the size of those."""
+
+    @flow(name="sweep", flow_run_name=plan.name)
+    def sweep() -> SweepResult:
+        if submit:
+            attempts = [train_member.submit(quote(member), warehouse).result for member in plan.members]  # type: ignore[arg-type]
+        else:  # one after another on this thread, where Ctrl-C reaches the trainer
+            attempts = [partial(train_member, member, warehouse) for member in plan.members]
+        result = conclude(plan, attempts, Warehouse(warehouse))
+        if result.table is not None:
+            publish(result.table, "Each run at its last probe, and its val loss against its control's")
+        return result
+
+    return sweep

@@ -1,0 +1,84 @@
+"""From a sweep's TOML to its runs."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Any
+
+from ..models.inert import essentials
+from ..models.settings import Settings, require
+from ..warehouse.files import dotted, fingerprint
+from ..warehouse.store import check_name
+from .config import choose_preset, read_toml, refuse_inert, with_changes
+from .presets import PRESETS
+
+MOST_RUNS = 10_000
+
+
+@dataclass(frozen=True)
+class Member:
+    """One run of a sweep."""
+
+    name: str
+    settings: Settings
+    control: str | None
+    axes: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    name: str
+    members: list[Member]
+
+
+def read_sweep(file: str | Path, changes: Mapping[str, Any] | None = None) -> Sweep:
+    """Every arm, at every point of the grid, from every seed. `changes` go over the file's own settings."""
+    table = {key.lower(): value for key, value in read_toml(file).items()}
+    name = check_name(str(table.pop("name", Path(file).stem)))
+    preset = choose_preset(table.pop("preset", "demo"), PRESETS)
+    grid, arms, seeds = table.pop("grid", {}), table.pop("arms", {}), table.pop("seeds", None)
+    tables = (
+        isinstance(grid, dict)
+        and isinstance(arms, dict)
+        and all(isinstance(arm, dict) for arm in arms.values())
+    )
+    require(tables, f"{file}: write the grid as [grid], and each arm as [arms.NAME].")
+    grid = dict(dotted(grid))
+    require(seeds is None or "seed" not in grid, f"{file}: give the seeds once, as seeds = [0, 1].")
+    grid |= {} if seeds is None else {"seed": seeds}
+    require(bool(grid or arms), f"{file} varies nothing. Give it a [grid], [arms.NAME] tables or seeds.")
+    for key, values in grid.items():
+        require(isinstance(values, list) and bool(values), f"{file}: {key} needs a list of values to sweep.")
+        require(key not in (changes or {}), f"{key} is swept, so setting it would have no effect.")
+    size = prod(map(len, grid.values())) * max(len(arms), 1)
+    require(
+        size <= MOST_RUNS, f"{file} asks for {size:,} runs, and a sweep may have {MOST_RUNS:,}. Split it."
+    )
+
+    base, members, controls = dict(dotted(table)) | dict(changes or {}), {}, {}
+    for (arm, own), values in product((arms or {None: {}}).items(), product(*grid.values())):
+        point, own = dict(zip(grid, values, strict=True)), dict(dotted(own))
+        require(not own.keys() & point.keys(), f"{file}: the arm {arm} sets a key that the grid sweeps.")
+        settings = with_changes(preset, base | own | point)
+        parts = [arm] * (arm is not None) + [f"{key}={_spelled(value)}" for key, value in point.items()]
+        run = f"{name}.{','.join(parts)}"
+        run = check_name(run if len(run.encode()) <= 180 else f"{name[:100]}.{fingerprint(run)[:8]}")
+        require(run not in members, f"{file} lists the run {run} twice.")
+        bare = fingerprint(asdict(essentials(settings.without_memory())))  # identical controls are one run
+        control = controls.setdefault(bare, f"{run}-control") if settings.memories else None
+        axes = ({} if arm is None else {"arm": arm}) | {
+            key: value for key, value in point.items() if key != "seed"
+        }
+        members[run] = Member(run, settings, control, axes)
+    refuse_inert(preset, [member.settings for member in members.values()])
+    return Sweep(name, list(members.values()))
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, list):
+        nested = any(isinstance(each, dict) for each in value)
+        return fingerprint(value)[:6] if nested else "+".join(map(_spelled, value)) or "none"
+    return re.sub(r"[^\w.+@-]", "_", str(value).lower() if isinstance(value, bool) else str(value))
