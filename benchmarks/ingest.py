@@ -9,9 +9,7 @@ import json
 import os
 import shutil
 import struct
-import subprocess
 import sys
-import time
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,6 +17,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from timing import process, timed
 
 from gramgap.flows import api
 from gramgap.warehouse.ingestion.tokenising import train_bpe
@@ -44,12 +43,6 @@ def write_jsonl(path, texts):
 
 def encode(tokenizer, texts):
     return [encoding.ids for encoding in tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
-
-
-def timed(work):
-    started = time.perf_counter()
-    result = work()
-    return time.perf_counter() - started, result
 
 
 def timed_ingest(folder, *paths, **options):
@@ -130,14 +123,12 @@ def tokens(folder, texts, tokenizer):
 
 
 def peak_megabytes(folder, path, **options):
-    """In a process of its own. Its high-water mark is read from Linux's /proc."""
     shutil.rmtree(folder / "warehouse", ignore_errors=True)
     program = (
-        "from gramgap.flows import api;"
-        f"api.ingest('bench', {str(path)!r}, warehouse='warehouse', **{options});"
-        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+        f"from gramgap.flows import api; api.ingest('bench', {str(path)!r}, warehouse='warehouse', "
+        f"**{options})"
     )
-    return int(subprocess.check_output([sys.executable, "-c", program], cwd=folder)) / 1000
+    return process(sys.executable, "-c", program, cwd=folder)[1]
 
 
 def memory(folder, texts, tokenizer):

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: install demo test bench
+
+install: .venv/installed
+
+demo: .venv/installed
+	$(BIN)/gramgap run --preset demo
+
+test: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check --quiet
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/pyright
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --quiet
+
+# TEXT is JSON Lines with a `text` column; ONLY names some of the benchmarks.
+bench: .venv/installed-dev
+	$(BIN)/python benchmarks/run.py $(if $(TEXT),--text "$(TEXT)") $(ONLY)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(PIP) --editable '.[dev]'
+	touch $@

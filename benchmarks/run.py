@@ -1,0 +1,47 @@
+"""Run the benchmarks, one at a time, each in a process of its own. Nothing else should be running."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from gramgap.flows import api
+from gramgap.warehouse.ingestion.stdlib import stdlib_documents
+
+NAMES = ["counting", "training", "overheads", "queries", "ingest", "commands"]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--text", type=Path, help="JSON Lines with a `text` column; else Python's own library"
+    )
+    parser.add_argument(
+        "--warehouse", type=Path, default="gramgap-data/bench", help="keeps the ingested text"
+    )
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(NAMES)}")
+    args = parser.parse_args()
+    warehouse = args.warehouse.resolve()
+    text, name = args.text or warehouse / "stdlib.jsonl", args.text.stem if args.text else "stdlib"
+    if not args.text:
+        warehouse.mkdir(parents=True, exist_ok=True)
+        text.write_text("".join(json.dumps({"text": each.text}) + "\n" for each in stdlib_documents(None)))
+    corpus = api.ingest(name, text, warehouse=warehouse)
+    print(f"{text}: {len(corpus.train.tokens):,} train tokens, on {os.cpu_count()} cores")
+    arguments = {
+        "counting": [warehouse, name],
+        "training": ["--tokens", corpus.artefact.path("train.tokens"), "--table-cost"],
+        "overheads": [text],
+        "queries": [],
+        "ingest": [text],
+        "commands": [text],
+    }
+    for each in args.names or NAMES:
+        print(f"\n== {each}", flush=True)
+        subprocess.run([sys.executable, Path(__file__).with_name(f"{each}.py"), *arguments[each]], check=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,29 @@
+import os
+
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # spinning threads starve the other test worker
+
+import pytest
+from hypothesis import settings
+from support import AWKWARD, SOURCE
+
+from gramgap.flows import api
+from gramgap.warehouse.store import Warehouse
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_prefect_home(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PREFECT_HOME", str(tmp_path_factory.mktemp("prefect")))
+        patch.delenv("PREFECT_API_URL", raising=False)
+        yield
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    """The default warehouse, under an awkward path, holding the corpus `small`."""
+    monkeypatch.setenv("GRAMGAP_WAREHOUSE", str(tmp_path / AWKWARD))
+    api.synthetic_corpus("small", SOURCE)
+    return Warehouse()

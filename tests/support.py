@@ -1,0 +1,77 @@
+"""What tests of several folders share."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gramgap.flows import api
+from gramgap.warehouse.files import dotted
+
+ROOT = Path(__file__).parents[1]
+GRAMGAP = [str(Path(sys.executable).with_name("gramgap"))]
+AWKWARD = "exp[1]/run=3/it's here"
+SOURCE = api.MarkovSource(vocab_size=32, order=2, continuations=3, documents=300, length=24)
+SMALL = {
+    "corpus": "small",
+    "model": {"width": 16, "length": 16},
+    "tables": {"rows": 4096},
+    "train": {"epochs": 2, "batch": 64},
+    "probe": {"sequences": 64},
+}
+
+
+def small(**changes):
+    """Fourteen steps on SOURCE. Keys are written with `__` for the dot."""
+    changes = {key.replace("__", "."): value for key, value in changes.items()}
+    return api.configure("tiny", changes=dict(dotted(SMALL)) | changes)
+
+
+def gramgap(*arguments, fails=False, prefix=(), env=None, binary=False, **options):
+    """Run the real command. It never shows a traceback."""
+    command = [*prefix, *GRAMGAP, *map(str, arguments)]
+    done = subprocess.run(
+        command, capture_output=True, text=not binary, env=os.environ | (env or {}), **options
+    )
+    assert bool(done.returncode) == fails and "Traceback" not in str(done.stderr), done.stdout + done.stderr
+    return done.stderr if fails else done.stdout
+
+
+def rows_of(run, warehouse=None):
+    """Everything that a run measured, without its name."""
+    orders = {"losses": "step, split, idx", "trace": "step, split, idx", "steps": "step"}
+    return [
+        api.sql(
+            f"select columns(c -> c not in ('run', 'sample')) from {view} order by {order}",
+            runs=[run],
+            warehouse=warehouse,
+        ).rows()
+        for view, order in orders.items()
+    ]
+
+
+def ingest_ids(folder, name, train, val, **options):
+    for split, documents in ("train", train), ("val", val):
+        pq.write_table(
+            pa.table({"input_ids": [np.array(each, np.int64) for each in documents]}),
+            folder / f"{name}-{split}.parquet",
+        )
+    return api.ingest(name, folder / f"{name}-train.parquet", folder / f"{name}-val.parquet", **options)
+
+
+def small_toml():
+    return "\n".join(['preset = "tiny"', *(f"{key} = {json.dumps(value)}" for key, value in dotted(SMALL))])
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.1)
+    return result

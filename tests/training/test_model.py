@@ -1,0 +1,158 @@
+"""The specialised parts against plain torch, and what no position may know."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn import functional as F
+
+from gramgap.kernels.count import count
+from gramgap.kernels.rows import gather_contexts, hash_rows
+from gramgap.models import head, table_optimizer
+from gramgap.models.batch import make_batch
+from gramgap.models.gpt import GPT
+from gramgap.models.matrices import decayed_reads
+from gramgap.models.sequences import Stream, Windows
+from gramgap.models.settings import Matrices, Model, Settings, Tables
+from gramgap.models.tables import NgramMemory
+
+BASE = Settings(model=Model(2, 2, 16, 24), tables=Tables(rows=64))
+BOTH = Matrices(d=True, c=True)
+VARIANTS = {
+    "input": BASE,
+    "values": replace(BASE, tables=Tables((2, 3, 3), 64, 2, injection="values", layer=1)),
+    "after attention": replace(BASE, tables=Tables(rows=64, injection="after_attention")),
+    "matrices": replace(BASE, matrices=BOTH),
+    "matrix variants": replace(BASE, matrices=replace(BOTH, gate=True, qk_norm=True, value_projection=True)),
+}
+
+
+def losses_of(model, tokens, rows=(0, 1)):
+    windows = Windows.whole(Stream(tokens, np.array([0, 30, len(tokens)]), 20), 24)
+    return model(make_batch(windows, np.array(rows), model.order, torch.device("cpu"))).losses
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+@torch.no_grad()
+def test_no_token_influences_an_earlier_loss_or_its_own_prediction(name):
+    model, tokens = GPT(VARIANTS[name], 20), np.random.default_rng(0).integers(0, 20, 48)
+    before = losses_of(model, tokens)
+    for place in 0, 7, 24, 31, 46:
+        each_token = torch.stack(
+            [losses_of(model, np.where(np.arange(48) == place, id, tokens)) for id in range(21)]
+        )
+        assert (each_token[:, :place] == before[:place]).all()
+        assert (each_token[:, place + 1] != before[place + 1]).any()
+        # A model that saw its target could give every candidate a high chance. Ours shares out at most 1.
+        assert 0.5 < (-each_token[:, place]).exp().sum() <= 1
+
+
+@torch.no_grad()
+def test_a_loss_does_not_depend_on_its_batch():
+    model, tokens = GPT(VARIANTS["matrices"], 20), np.random.default_rng(0).integers(0, 20, 120)
+    torch.testing.assert_close(losses_of(model, tokens, range(4)), losses_of(model, tokens, range(5))[:96])
+
+
+@pytest.mark.parametrize("softmax", [head.softmax_compiled, head.softmax_portable])
+@pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-4), (True, 0.15)])
+def test_the_chunked_head_is_cross_entropy(softmax, bfloat16, tolerance, monkeypatch):
+    monkeypatch.setattr(head, "softmax_compiled", softmax)
+    monkeypatch.setitem(head.CHUNK_LOGITS, "cpu", 1)
+    torch.manual_seed(0)
+    hidden, weight = torch.randn(150, 8, requires_grad=True), torch.randn(37, 8, requires_grad=True)
+    targets = torch.randint(37, (150,))
+    expected = F.cross_entropy(hidden @ weight.T, targets, reduction="none")
+    with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+        total, losses = head.head_losses(hidden, weight, targets)
+    ours, theirs = (torch.autograd.grad(loss / 3, [hidden, weight]) for loss in (total, expected.sum()))
+    torch.testing.assert_close([losses, *ours], [expected, *theirs], atol=tolerance, rtol=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_top_logits_are_torch_s(dtype):
+    logits = (torch.randn(50, 300, generator=torch.Generator().manual_seed(0)) - 3).to(dtype)
+    assert torch.equal(head.top_logits(logits, 8)[0], logits.topk(8).values)
+
+
+@pytest.mark.parametrize("update", [table_optimizer.update_compiled, table_optimizer.update_portable])
+@pytest.mark.parametrize("optimizer", ["rmsprop", "sgd", "adamw"])
+def test_the_sparse_update_equals_the_dense_one(update, optimizer, monkeypatch):
+    monkeypatch.setattr(table_optimizer, "update_compiled", update)
+    torch.manual_seed(0)
+    sparse = torch.randn(50, 4, requires_grad=True)
+    dense = sparse.detach().clone().requires_grad_()
+    ours = table_optimizer.TableOptimizer([sparse], Tables(optimizer=optimizer, lr=0.01, weight_decay=0.1))
+    theirs = {
+        "rmsprop": torch.optim.Adam([dense], 0.01, (0.0, 0.99)),
+        "sgd": torch.optim.SGD([dense], 0.01),
+        "adamw": torch.optim.AdamW([dense], 0.01, (0.9, 0.99), weight_decay=0.1),
+    }[optimizer]
+    for step in range(300):
+        rows = torch.randint(50, (12,))
+        if optimizer == "adamw":  # it equals the dense form only where every row is touched
+            rows = torch.cat([rows, torch.arange(50)])
+        pull = torch.randn(len(rows), 4)
+        for weight, each in (sparse, ours), (dense, theirs):
+            (F.embedding(rows, weight, sparse=weight is sparse) * pull).sum().backward()
+            each.step()
+            each.zero_grad()
+        if step == 150:
+            ours.load_state_dict(ours.state_dict())
+    torch.testing.assert_close(sparse, dense, atol=2e-5, rtol=0)
+
+
+def token_by_token(query, key, value, log_decay, resets):
+    state, reads = query.new_zeros(*query.shape[:2], query.shape[-1], value.shape[-1]), []
+    for t in range(query.shape[2]):
+        kept = log_decay.exp()[:, None, None] * ~resets[:, t, None, None, None]
+        state = state * kept + key[:, :, t, :, None] * value[:, :, t, None, :]
+        reads.append((query[:, :, t, None] @ state)[:, :, 0])
+    return torch.stack(reads, 2), state
+
+
+@given(st.integers(1, 40), st.sampled_from([1, 4, 16, 64]), st.sampled_from([0, 0.1, 0.9]))
+def test_the_chunked_memory_equals_the_token_loop(length, chunk, reset_rate):
+    torch.manual_seed(length)
+    inputs = [*torch.randn(3, 2, 2, length, 4, dtype=torch.double), -torch.rand(2, dtype=torch.double)]
+    inputs, resets = [each.requires_grad_() for each in inputs], torch.rand(2, length) < reset_rate
+    results = []
+    for reads, state in decayed_reads(*inputs, resets, chunk), token_by_token(*inputs, resets):
+        results.append([reads, state, *torch.autograd.grad(reads.sin().sum() + state.cos().sum(), inputs)])
+    torch.testing.assert_close(*results)
+
+
+@given(st.lists(st.integers(0, 9), min_size=1, max_size=30), st.integers(1, 9), st.data())
+def test_contexts_match_their_naive_twin(tokens, n, data):
+    reach = [data.draw(st.integers(0, place)) for place in range(len(tokens))]
+    expected = [([-1] * n + tokens[place - back : place])[-n:] for place, back in enumerate(reach)]
+    assert (
+        gather_contexts(np.array(tokens), np.arange(len(tokens)), np.array(reach), n, -1).tolist() == expected
+    )
+
+
+def test_hashes_spread_evenly_and_read_only_their_order():
+    contexts = np.indices((2, 100, 100), np.int32).reshape(3, -1).T.copy()
+    rows = hash_rows(contexts, 2, 2, 50, 0)
+    assert (rows[:10_000] == rows[10_000:]).all() and rows[:, 0].max() < 50 <= rows[:, 1].min()
+    assert abs(np.bincount(rows[:10_000].ravel()) - 200).max() < 60
+    assert (rows != hash_rows(contexts, 2, 2, 50, 1)).mean() > 0.95
+
+
+def test_exact_rows_never_collide_and_rare_contexts_get_none():
+    tokens = np.array([1, 2, 1, 2, 1, 3, 4, 0])
+    counts = {2: count(tokens, np.array([0, 8]), 2, 5)}
+    contexts = np.array([[1, 2], [2, 1], [1, 3], [3, 4], [4, 4]], np.int32)
+    for min_r, expected in (0, [0, 2, 1, 3, -1]), (2, [0, 1, -1, -1, -1]):
+        (table,) = NgramMemory(4, Tables((2,), addressing="exact", min_r=min_r), counts=counts).tables
+        assert table.rows(contexts).ravel().tolist() == expected
+        assert (table(contexts[None])[0] == 0).all(1).tolist() == [row < 0 for row in expected]
+
+
+def test_the_drop_in_memory_stops_at_a_separator():
+    reads = NgramMemory(8, Tables(rows=999), separator=9)(
+        torch.tensor([[1, 2, 9, 4, 5, 6], [7, 8, 9, 4, 5, 6]])
+    )
+    assert torch.equal(reads[0, 2:], reads[1, 2:]) and not torch.equal(reads[0, 1], reads[1, 1])
