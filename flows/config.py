@@ -110,7 +110,7 @@ def known_keys(kind: type, prefix: str = "") -> Iterator[str]:
 def _check_key(key: str, known: list[str]) -> None:
     if key not in known:
         same_name = [each for each in known if each.endswith("." + key.rpartition(".")[2])]
-        near = same_name or get_close_matches(key, known, n=1, cutoff=0)
+        near = get_close_matches(key, known, 1, 0.85) or same_name or get_close_matches(key, known, 1, 0)
         raise GramgapError(f"There is no setting {key!r}. Did you mean {' or '.join(near)}?")
 
 

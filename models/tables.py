@@ -117,7 +117,7 @@ class NgramMemory(nn.Module):
         return reads
 
     @torch.compiler.disable
-    def forward(self, inputs: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor) -> Tensor:  # type: ignore[override]
         """[B, T] token ids -> [B, T, width]. Position t reads the n-grams that end at input t."""
         tokens, column = inputs.cpu().numpy(), np.arange(inputs.shape[1])
         reach = column - np.maximum.accumulate(np.where(tokens == self.separator, column, -1), axis=1)

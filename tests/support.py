@@ -48,7 +48,7 @@ def rows_of(run, warehouse=None):
     orders = {"losses": "step, split, idx", "trace": "step, split, idx", "steps": "step"}
     return [
         api.sql(
-            f"select columns(c -> c not in ('run', 'sample')) from {view} order by {order}",
+            f"select columns(lambda c: c not in ('run', 'sample')) from {view} order by {order}",
             runs=[run],
             warehouse=warehouse,
         ).rows()

@@ -10,6 +10,7 @@ from .catalog import Catalog, writer_lock
 from .store import KINDS, NOUNS, Artefact, Kind, NamedKind, Warehouse
 
 Key = tuple[Kind, str]
+Name = tuple[NamedKind, str]
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Removal:
     """What would go. Nothing does until `carry_out()`."""
 
     warehouse: Warehouse
-    names: list[tuple[NamedKind, str]]
+    names: list[Name]
     artefacts: list[Key]  # each before those that it needs
     bytes: int
 
@@ -38,18 +39,17 @@ class Removal:
 
 def plan_removal(warehouse: Warehouse, names: Sequence[str], kind: NamedKind | None = None) -> Removal:
     warehouse.require()
-    records = {(each, name): record for each in NOUNS for name, record in warehouse.names(each).items()}
-    asked = [(_kind_of(warehouse, records, name, kind), name) for name in dict.fromkeys(names)]
-    left = {key: record for key, record in records.items() if key not in asked}
+    records: dict[Name, dict] = {(each, name): record for each in NOUNS for name, record in warehouse.names(each).items()}
+    asked: list[Name] = [(_kind_of(warehouse, records, name, kind), name) for name in dict.fromkeys(names)]
+    left: dict[Name, dict] = {key: record for key, record in records.items() if key not in asked}
     stored: dict[Key, Artefact | None] = {(each, id): None for each in KINDS for id in warehouse.ids(each)}
     for key in stored:
         with suppress(GramgapError):  # a damaged artefact can be removed too
             stored[key] = warehouse.get(*key)
     needs = {key: set(artefact.needs) if artefact else set() for key, artefact in stored.items()}
 
-    doomed: set[Key] = {(key[0], records[key]["id"]) for key in asked} - {
-        (key[0], each["id"]) for key, each in left.items()
-    }
+    doomed: set[Key] = {(key[0], records[key]["id"]) for key in asked}
+    doomed.difference_update((key[0], record["id"]) for key, record in left.items())  # it has another name
     while more := {key for key in stored if key not in doomed and needs[key] & doomed}:
         doomed |= more
     for (each, name), record in left.items():
@@ -65,7 +65,7 @@ def plan_removal(warehouse: Warehouse, names: Sequence[str], kind: NamedKind | N
     doomed |= {key for key in stored if key[0] == "frequencies" and needs[key] & doomed}
     artefacts = sorted(doomed & stored.keys(), key=lambda key: (-KINDS.index(key[0]), -len(needs[key])))
     size = sum(path.stat().st_size for key in artefacts for path in warehouse.folder(*key).iterdir())
-    derived = [key for key, record in left.items() if (key[0], record["id"]) in doomed]
+    derived: list[Name] = [key for key, record in left.items() if (key[0], record["id"]) in doomed]
     return Removal(warehouse, asked + derived, artefacts, size)
 
 

@@ -91,7 +91,7 @@ def store_frequencies(warehouse: Warehouse, sample: Artefact, order: int) -> Art
         def describe(batch: pa.RecordBatch) -> Columns:
             whole = batch["depth"].to_numpy() >= order
             places = batch["place"].to_numpy()[whole]
-            r, r_target = (np.ma.masked_all(len(whole), np.int64) for _ in range(2))
+            r, r_target = (np.ma.array(np.zeros(len(whole), np.int64), mask=True) for _ in range(2))
             r[whole], r_target[whole] = contexts.lookup(tokens, places), pairs.lookup(tokens, places + 1)
             offsets = np.concatenate([[0], np.cumsum(whole * order)]).astype(np.int32)
             ids = tokens[places[:, None] - np.arange(order, 0, -1)].astype(np.int32).ravel()

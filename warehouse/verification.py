@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from ..kernels.compiled import on_all_cores
 from ..kernels.errors import GramgapError
+from .catalog import frequencies_id
 from .files import checksum, manifest_seal, read_json
 from .store import KINDS, MANIFEST, NOUNS, Artefact, Kind, Warehouse
 
@@ -46,9 +48,10 @@ def _check(warehouse: Warehouse, kind: Kind, id: str) -> list[Problem]:
     faults = {name: fault for name in artefact["files"] if (fault := _fault(artefact, name))}
     listed = warehouse.get(kind, id)["files"] if faults else {}  # a live run prunes its checkpoints
     problems = [Problem(folder / name, fault, remedy) for name, fault in faults.items() if name in listed]
-    return problems + [
-        _gone(warehouse, *need) for need in artefact.needs if not warehouse.folder(*need).exists()
-    ]
+    needs: list[Any] = artefact.needs
+    if kind == "runs" and (order := artefact.manifest.get("order")):
+        needs += [("frequencies", frequencies_id(id, order)) for each, id in needs if each == "samples"]
+    return problems + [_gone(warehouse, *need) for need in needs if not warehouse.folder(*need).exists()]
 
 
 def _fault(artefact: Artefact, name: str) -> str | None:

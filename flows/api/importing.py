@@ -136,8 +136,13 @@ def _next_alone(rows: ScoredRows, order: int) -> ScoredRows:
     ends = rows.targets[:, order::size]  # the target of the input `next` is the separator
     require(ends.size > 0, f"Its rows are shorter than one block of {size}.")
     whole = ends == ends[0, 0]
-    padding = np.logical_and.accumulate(whole, axis=1) != whole
-    if padding.any() or whole.mean() < 0.5:
+    after = np.arange(rows.targets.shape[1]) >= size * (whole.sum(1, keepdims=True) + 1) - 1
+    padded = (rows.targets == rows.targets[:, -1:]) & (rows.inputs == rows.inputs[:, -1:])
+    if (
+        (np.logical_and.accumulate(whole, axis=1) != whole).any()
+        or whole.mean() <= 0.5
+        or not padded[:, 1:][after[:, :-1]].all()
+    ):
         raise GramgapError(
             f"Its rows are not blocks of {order} context tokens, the next token and a separator. "
             "Check --order."

@@ -61,7 +61,7 @@ class Recorder:
         require(
             0 <= self._rank < self._ranks, f"Rank {self._rank} is not one of a world_size of {self._ranks}."
         )
-        config = json.loads(json.dumps(dict(config or {}), default=str))
+        stated = json.loads(json.dumps(dict(config or {}), default=str))
         id = fingerprint("recorded", corpus.id, name, order, self._separator, self._ranks)
         warehouse.check_free("runs", name, id)
         for with_target in False, True:
@@ -71,7 +71,7 @@ class Recorder:
         require(
             not warehouse.is_locked(writer_lock(id, tag)), f"Another process is recording {name} as {tag}."
         )
-        facts = corpus_facts("recorded", corpus, order, config) | {"state": "running", "ranks": {}}
+        facts = corpus_facts("recorded", corpus, order, stated) | {"state": "running", "ranks": {}}
         record = {"corpus": corpus.name, "control": control and check_name(control)}
         with ExitStack() as held:
             held.enter_context(warehouse.lock(writer_lock(id, tag)))
@@ -82,7 +82,7 @@ class Recorder:
                 f"{name} is finished. Choose another name, or `gramgap rm {name}`.",
             )
             require(
-                resume or tag not in run["ranks"],
+                resume or not any(file.endswith(f"{tag}.parquet") for file in run["files"]),
                 f"{name} already has rows. Pass resume=True to go on with it, or choose another name.",
             )
             self._writer = RunWriter(warehouse, id, tag)

@@ -35,8 +35,8 @@ def prepare(settings: Settings, name: str, *, warehouse: WarehouseLike = None) -
     if not is_finished(warehouse, plan.id):
         estimate(warehouse, settings, plan.corpus).check()
         _ = plan.schedule  # checks the steps that the settings name
-        if settings.fork:
-            shared_past(plan)
+    if settings.fork and not (is_finished(warehouse, plan.id) and name in warehouse.names("runs")):
+        shared_past(plan)
     return plan
 
 

@@ -3,7 +3,6 @@
 from functools import partial
 
 from prefect import Flow
-from prefect.utilities.annotations import quote
 
 from ...warehouse.store import Warehouse
 from ..api.sweeps import SweepResult, conclude
@@ -25,7 +24,7 @@ def sweep_flow(plan: Sweep, warehouse: str, submit: bool) -> Flow[[], SweepResul
     @flow(name="sweep", flow_run_name=plan.name)
     def sweep() -> SweepResult:
         if submit:
-            attempts = [train_member.submit(quote(member), warehouse).result for member in plan.members]  # type: ignore[arg-type]
+            attempts = [train_member.submit(member, warehouse).result for member in plan.members]
         else:  # one after another on this thread, where Ctrl-C reaches the trainer
             attempts = [partial(train_member, member, warehouse) for member in plan.members]
         result = conclude(plan, attempts, Warehouse(warehouse))

@@ -55,7 +55,7 @@ def store_sequences(
             columns: dict[str, Any] = found._asdict()
             if seen:
                 whole = found.depth >= order
-                columns["seen"] = np.ma.masked_all(len(whole), np.int64)
+                columns["seen"] = np.ma.array(np.zeros(len(whole), np.int64), mask=True)
                 columns["seen"][whole] = seen.counts.lookup(sequences.stream.tokens, found.place[whole])
             yield columns
 

@@ -254,7 +254,7 @@ class FrequencyFigures:
             named = base.transform_calculate(
                 **{name: f"datum.{column}" for name, column in zip(names, columns, strict=False)}
             )
-            return named.transform_fold(names[: len(columns)], as_=["series", "loss"]).encode(y)
+            return named.transform_fold([*names[: len(columns)]], as_=["series", "loss"]).encode(y)
 
         dots = folded("train_loss", "val_loss").mark_circle(size=14, opacity=0.3, clip=True)
         lines = folded("smooth_train_loss", "smooth_val_loss", "floor", "table_val_loss").mark_line(
@@ -289,7 +289,7 @@ class FrequencyFigures:
         lines = (
             self.page.chart(self.points)
             .transform_filter("datum.r == chosen")
-            .transform_fold(names, as_=["series", "nats"])
+            .transform_fold([*names], as_=["series", "nats"])
         )
         lines = lines.mark_line(point=True).encode(
             STEP,

@@ -63,7 +63,7 @@ def toggled(field: str, *layers: Any) -> Any:
     return alt.layer(shown[0].add_params(picked), *shown[1:])
 
 
-def _opacity(layer: Any) -> float:
+def _opacity(layer: Any) -> Any:
     opacity = getattr(layer.mark, "opacity", alt.Undefined)
     return 1 if opacity is alt.Undefined else opacity
 

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from urllib.request import Request, urlopen
 
 import numpy as np
@@ -92,6 +93,8 @@ def test_a_cluster_gives_the_local_results_though_a_worker_is_killed(store, tmp_
     )
     local, address_file = tmp_path / "local", tmp_path / "scheduler.json"
     api.synthetic_corpus("small", SOURCE, warehouse=local)
+    for each in store, local:
+        api.synthetic_corpus("large", replace(SOURCE, documents=1500), warehouse=each)  # it spills
     shared = [
         "--host",
         "127.0.0.1",
@@ -112,10 +115,12 @@ def test_a_cluster_gives_the_local_results_though_a_worker_is_killed(store, tmp_
         api.sweep(api.read_sweep(path), warehouse=local)
         address = json.loads(wait_for(lambda: address_file.exists() and address_file.read_text()))["address"]
 
-        assert "distinct contexts" in gramgap(
-            "count", "small", "--order", 9, "--memory", "1MB", "--scheduler", address
+        assert "distinct pairs" in gramgap(
+            "count", "large", "--order", 9, "--memory", "1MB", "--with-target", "--scheduler", address
         )
-        ours, theirs = (api.count("small", 9, warehouse=each).load() for each in (store, local))
+        ours, theirs = (
+            api.count("large", 9, with_target=True, warehouse=each).load() for each in (store, local)
+        )
         assert np.array_equal(ours.keys, theirs.keys) and np.array_equal(ours.r, theirs.r)
 
         def holder():

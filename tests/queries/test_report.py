@@ -71,13 +71,14 @@ def test_a_study_is_drawn_whole_and_its_text_stays_text(store, tmp_path):
         )
 
         before = drawing(page, "The gap against exact r")
-        page.select_option("#step", "7")
-        page.wait_for_selector("body[data-drawn='7']")
+        first, last = page.locator("#step option").all_inner_texts()
+        page.select_option("#step", first)
+        page.wait_for_selector(f"body[data-drawn='{first}']")
         assert drawing(page, "The gap against exact r") != before
         assert (
-            page.locator("[data-step='14']:visible").count()
+            page.locator(f"[data-step='{last}']:visible").count()
             == 0
-            < page.locator("[data-step='7']:visible").count()
+            < page.locator(f"[data-step='{first}']:visible").count()
         )
 
         for title, act in {

@@ -57,10 +57,10 @@ def test_gaps_by_hand(worked):
     assert worked("select points, mean_gap, median_gap from gap_over_points where bin = 'all'") == [(2, 2, 2)]
     paired = worked("select val_delta, net_gap from versus_control where bin = 'all'", runs=None)
     assert paired == [pytest.approx((2.55, 0.675))]
-    assert worked("select context, target, saved from memorised order by saved desc", runs=None)[-1] == (
+    assert worked("select context, target, saved from memorised order by saved desc", runs=None)[0] == (
         [2],
         1,
-        0.25,
+        -0.25,
     )
 
 

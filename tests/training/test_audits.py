@@ -19,7 +19,7 @@ class Planted(nn.Module):
         tokens, pairs = corpus.train.tokens.astype(np.int64), np.full((32, 32), 0.5)
         np.add.at(pairs, (tokens[:-1], tokens[1:]), 1)
         truth = torch.tensor(np.log(pairs / pairs.sum(1, keepdims=True)), dtype=torch.float32)
-        weights = {"needed": truth / 2, "dead": truth * 0, "faint": truth * 0.002, "noise": -truth / 4}
+        weights = {"needed": truth / 2, "dead": truth * 0, "faint": truth * 0.0004, "noise": -truth / 4}
         for name, weight in weights.items():
             self.add_module(name, nn.Embedding.from_pretrained(weight))
         self.dropout, self.unused = nn.Dropout(0.5), nn.Identity()
@@ -57,9 +57,10 @@ def test_any_module_is_audited_and_left_as_it_was(store):
     logits = model.eval().double()(val[:, :-1])
     less = logits - model.faint(val[:, :-1])
     normal, changed = (
-        nn.functional.cross_entropy(each.flatten(0, 1), val[:, 1:].flatten()) for each in (logits, less)
+        nn.functional.cross_entropy(each.flatten(0, 1), val[:, 1:].flatten()).item()
+        for each in (logits, less)
     )
-    assert 0.0002 < changed - normal < 0.002
+    assert 0.0002 < changed - normal < 0.0008
     assert audits.filter(pathway="faint", mode="zero")["delta"].item() == pytest.approx(
         changed - normal, abs=1e-6
     )

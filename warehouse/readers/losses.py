@@ -42,14 +42,14 @@ def read_loss_rows(path: Path, corpus: Corpus) -> pl.DataFrame:
             bad = (
                 ~values.is_finite() | (exact < -1e-4) if name == "loss" else (values != exact) | (values < 0)
             )
-        if (first := bad.fill_null(True).arg_true().first()) is not None:
+        for first in bad.fill_null(True).arg_true().head(1):
             wanted = {"split": "train or val", "loss": "a finite loss in nats, from 0 up"}.get(
                 name, "a whole number from 0 up"
             )
             raise GramgapError(
-                f"{path}, {where} {table['row'][int(first)]:,}: {name} is {given[int(first)]!r}, "
+                f"{path}, {where} {table['row'][first]:,}: {name} is {given[first]!r}, "
                 f"not {wanted}."
-            )  # type: ignore[arg-type]
+            )
         rows = rows.with_columns(values.alias(name))
     if rows.is_empty():
         raise GramgapError(f"{path} holds no rows.")
