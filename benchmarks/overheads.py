@@ -72,11 +72,11 @@ def recorder():
                     for at in range(steps)
                 ]
             )[0]
-        assert api.sql("select count(*) from stored_trace", runs=[name]).item() == steps * 32 * 128
         return inside / steps
 
     record("warm", 2)
     whole, inside = timed(lambda: record("timed"))
+    assert api.sql("select count(*) from stored_trace", runs=["timed"]).item() == 480 * 32 * 128
     print(
         f"Recorder: {inside / step:.2%} of a {step * 1e3:.0f} ms step in the loop, "
         f"{whole / 480 / step:.2%} with all of its writing"

@@ -41,15 +41,18 @@ def window(borders: np.ndarray, start: int, stop: int, order: int) -> tuple[slic
     return slice(start, stop), np.concatenate([[start], inner, [stop]]).astype(np.int64) - start
 
 
-def _plan(packing: Packing) -> tuple[int, int, np.dtype]:
+def _plan(packing: Packing, tokens: int = 1 << 40) -> tuple[int, int, np.dtype]:
     """How many leading bits choose a bucket, what it holds for each key, and in which type."""
     first = packing.bits * int(packing.widths[0])
+    few = min(
+        FEW_BITS, max((tokens >> 13).bit_length(), 1)
+    )  # each bucket costs a call, so none should be tiny
     if packing.words == 1 and first <= DENSE_BITS:
         return first, TALLY, np.dtype(np.uint32)
     if packing.words == 1 and first <= MANY_BITS + 32:  # 32-bit words sort twice as fast
-        return max(FEW_BITS, first - 32), LAST_WORDS, np.dtype(np.uint32)
+        return max(few, first - 32), LAST_WORDS, np.dtype(np.uint32)
     if packing.words == 1:
-        return FEW_BITS, LAST_WORDS, np.dtype(np.uint64)
+        return few, LAST_WORDS, np.dtype(np.uint64)
     if packing.words == 2 and first <= MANY_BITS:
         return first, LAST_WORDS, np.dtype(np.uint64)
     return min(first, MANY_BITS), PLACES, np.dtype(np.uint64)
@@ -59,7 +62,7 @@ class _Buckets:
     """Bucket b is `items[starts[b] : starts[b + 1]]`: the keys whose first word, less `shift` bits, is b."""
 
     def __init__(self, tokens: np.ndarray, borders: np.ndarray, packing: Packing) -> None:
-        leading, self.holding, dtype = _plan(packing)
+        leading, self.holding, dtype = _plan(packing, len(tokens))
         self.packing, self.tokens = packing, read_only(tokens)
         self.shift = packing.bits * int(packing.widths[0]) - leading
         shares = np.linspace(0, len(tokens), min(cores(), len(tokens) // GROUP + 1) + 1, dtype=np.int64)
@@ -147,7 +150,10 @@ def _count_narrow(buckets: _Buckets) -> Counts:
         edges = starts[group[0] : group[1] + 1]
         crowded = np.flatnonzero(np.diff(edges) > 1)
         for start, stop in zip(edges[crowded].tolist(), edges[crowded + 1].tolist(), strict=True):
-            items[start:stop].sort()  # numpy's is vectorised, and releases the GIL
+            if buckets.packing.words == 1 and 1 << buckets.shift <= 2 * (stop - start):
+                _sort_by_tally(items[start:stop], buckets.shift)
+            else:
+                items[start:stop].sort()  # numpy's is vectorised, and releases the GIL
         return _distinct(items, edges)
 
     rows = np.cumsum([0, *on_all_cores(sort, groups)])
@@ -159,6 +165,19 @@ def _count_narrow(buckets: _Buckets) -> Counts:
 
     on_all_cores(fill, range(len(groups)))
     return Counts(buckets.packing, keys, r)
+
+
+@kernel()
+def _sort_by_tally(items: np.ndarray, bits: int) -> None:
+    """For items that differ only in their last few bits."""
+    mask = np.uint64((1 << bits) - 1)
+    tally, shared, start = np.zeros(1 << bits, np.int64), np.uint64(items[0]) & ~mask, 0
+    for item in items:
+        tally[np.uint64(item) & mask] += 1
+    for value in range(len(tally)):
+        if tally[value]:
+            items[start : start + tally[value]] = shared | np.uint64(value)
+            start += tally[value]
 
 
 @kernel()

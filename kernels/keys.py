@@ -53,6 +53,16 @@ class Packing:
         _pack(read_only(tokens), read_only(places), self.widths, self.bits, self.vocab_size, keys, known)
         return keys, known
 
+    def rough_order(self, keys: np.ndarray) -> np.ndarray:
+        """Indices that sort the keys by their leading bits. Sorting values is far faster than an argsort."""
+        index_bits = len(keys).bit_length()
+        ranked = keys[:, 0] << (64 - self.bits * int(self.widths[0]))
+        ranked &= (1 << 64) - (1 << index_bits)
+        ranked |= np.arange(len(keys), dtype=np.uint64)
+        ranked.sort()
+        ranked &= (1 << index_bits) - 1
+        return ranked.view(np.int64)
+
     def to_columns(self, keys: np.ndarray) -> np.ndarray:
         """int32 [length, keys]: the keys' first tokens, then their second, and so on."""
         columns = np.empty((self.length, len(keys)), np.int32)

@@ -9,7 +9,7 @@ from .compiled import kernel, on_all_cores
 from .keys import Packing, read_only
 
 LANES = 64  # searches that advance in step, so that their cache misses overlap
-BATCH = 1 << 16  # places for one thread
+BATCH = 1 << 20  # places for one thread
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,9 @@ class Counts:
 
         def fill(start: int) -> None:
             wanted, known = self.packing.pack(tokens, places[start : start + BATCH])
-            answers[start : start + BATCH] = np.where(known, answer(wanted), unknown)
+            order, ours = self.packing.rough_order(wanted), answers[start : start + BATCH]
+            ours[order] = answer(wanted.take(order, axis=0))
+            ours[~known] = unknown
 
         if len(places) <= BATCH:
             fill(0)
@@ -78,7 +80,13 @@ def _search(keys: np.ndarray, wanted: np.ndarray, exact: bool, found: np.ndarray
     words = keys.shape[1]
     for start in range(0, len(wanted), LANES):
         lanes, at = wanted[start : start + LANES], found[start : start + LANES]
-        left = len(keys) + 1  # the answer is one of `left` indices from `at` on
+        low = high = lanes[0, 0]
+        for i in range(len(at)):
+            low, high = min(low, lanes[i, 0]), max(high, lanes[i, 0])
+        at[:] = np.searchsorted(keys[:, 0], low) - 1  # where the wanted keys are close, the search is short
+        left = (
+            np.searchsorted(keys[:, 0], high, side="right") - at[0]
+        )  # the answer is among so many from `at` on
         while left > 1:
             step = left // 2
             left -= step

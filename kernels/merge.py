@@ -13,7 +13,8 @@ def merge(parts: list[Counts]) -> Counts:
         a, b = parts.pop(0), parts.pop(0)
         size = len(a) + len(b)
         both = Counts(a.packing, np.empty((size, a.packing.words), np.uint64), np.empty(size, np.int64))
-        parts.append(both[: _merge(*map(read_only, (a.keys, a.r, b.keys, b.r)), both.keys, both.r)])
+        rows = _merge(read_only(a.keys), read_only(a.r), read_only(b.keys), read_only(b.r), both.keys, both.r)
+        parts.append(both[:rows])
     return parts.pop()
 
 

@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from .settings import Matrices
 
-CHUNK = 64
+CHUNK = 32
 
 
 def decayed_reads(

@@ -39,7 +39,9 @@ class Removal:
 
 def plan_removal(warehouse: Warehouse, names: Sequence[str], kind: NamedKind | None = None) -> Removal:
     warehouse.require()
-    records: dict[Name, dict] = {(each, name): record for each in NOUNS for name, record in warehouse.names(each).items()}
+    records: dict[Name, dict] = {
+        (each, name): record for each in NOUNS for name, record in warehouse.names(each).items()
+    }
     asked: list[Name] = [(_kind_of(warehouse, records, name, kind), name) for name in dict.fromkeys(names)]
     left: dict[Name, dict] = {key: record for key, record in records.items() if key not in asked}
     stored: dict[Key, Artefact | None] = {(each, id): None for each in KINDS for id in warehouse.ids(each)}

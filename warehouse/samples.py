@@ -96,10 +96,16 @@ def store_frequencies(warehouse: Warehouse, sample: Artefact, order: int) -> Art
             offsets = np.concatenate([[0], np.cumsum(whole * order)]).astype(np.int32)
             ids = tokens[places[:, None] - np.arange(order, 0, -1)].astype(np.int32).ravel()
             context = pa.ListArray.from_arrays(offsets, ids, mask=pa.array(~whole))
-            return {"idx": batch["idx"], "context": context, "r": r, "r_target": r_target}
+            return {
+                "idx": batch["idx"],
+                "context": context,
+                "r": r,
+                "r_target": r_target,
+                "unit": batch["unit"],
+            }
 
         batches = pq.ParquetFile(sample.path(TARGETS)).iter_batches(
-            16 * ROW_GROUP, columns=["idx", "place", "depth"]
+            16 * ROW_GROUP, columns=["idx", "place", "depth", "unit"]
         )
         write_rows(folder / FREQUENCIES, "frequencies", map(describe, batches))
         return {"sample": sample.id, "order": order, "counts": contexts.artefact.id}

@@ -15,8 +15,8 @@ SCHEMAS: dict[str, dict[str, str]] = {
         "place": "int64",
         "depth": "int16",
     },
-    # What the counts of one order say about a sample.
-    "frequencies": {"idx": "int64", "context": "int32[]", "r": "int64", "r_target": "int64"},
+    # What the counts of one order say about a sample. `unit` is repeated, so that a gap takes one join.
+    "frequencies": {"idx": "int64", "context": "int32[]", "r": "int64", "r_target": "int64", "unit": "int64"},
     # Scores. The manifest gives each file's sample, and an audit's gives its condition.
     "scores": {"step": "int32", "idx": "int64", "loss": "float"},
     "trace": {"step": "int32", "idx": "int64", "rounded_loss": "int32"},

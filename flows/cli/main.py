@@ -1,5 +1,7 @@
 """The `gramgap` command."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -28,6 +30,8 @@ for command in (
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # importing torch or Prefect would set off hundreds of futile collections
+    atexit.register(gc.freeze)  # and tidying their objects away at the end takes up to a second
     try:
         app()
     except GramgapError as error:

@@ -69,7 +69,9 @@ def reanalyze(
         if cron:
             reanalysis.check_cron(cron)
         with progress.shown():
-            rebuilt: Any = reanalysis.reanalyze(**parameters)  # also before serving, so that a mistake shows now
+            rebuilt: Any = reanalysis.reanalyze(
+                **parameters
+            )  # also before serving, so that a mistake shows now
         for each in rebuilt:
             print(
                 progress.printable(f"{each.name}: {'rebuilt' if each.changed else 'unchanged'}, {each.path}")

@@ -3,6 +3,7 @@
 Ours is a child process that ends when its stdin closes, so not even SIGKILL can leave it behind.
 """
 
+import gc
 import os
 import socket
 import subprocess
@@ -103,6 +104,7 @@ def _serve(descriptor: int, scheduler: bool) -> None:
 
     threading.Thread(target=end_with_parent, daemon=True).start()
 
+    gc.set_threshold(200_000)  # importing the server would set off hundreds of futile collections
     import uvicorn
     from filelock import FileLock
     from prefect.server.api.server import create_app

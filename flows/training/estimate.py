@@ -80,7 +80,7 @@ def estimate(warehouse: Warehouse, settings: Settings, corpus: Corpus) -> Estima
     batch, half = train.batch * model.length, runtime.precision == "bfloat16"
     parts = model.layers * (1 + 0.5 * (settings.matrices.d + settings.matrices.c))
     per_token = parts * model.width * (44 if half else 72)
-    if runtime.device == "cpu" and half and model.length <= 1024:
+    if runtime.device == "cpu" and model.length <= 1024:
         per_token += (model.layers + 2) * model.heads * model.length * 2  # attention's weights are kept
     logits = 6 * max(CHUNK_LOGITS[runtime.device[:4]], 64 * padded_vocabulary(corpus.vocab_size))
     memory = (
@@ -88,7 +88,7 @@ def estimate(warehouse: Warehouse, settings: Settings, corpus: Corpus) -> Estima
     )
     memory += 8 * batch * model.width * len(tables.orders)  # the tables' gradients
 
-    probed = 2 * probe.sequences * model.length
+    probed = 4 * probe.sequences * model.length  # each split may run to twice its size
     disk = (
         weights
         + state * (1 + len(train.checkpoints))

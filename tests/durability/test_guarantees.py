@@ -235,7 +235,7 @@ def nudging(model, *arguments, probe=trainer.probe, **options):
 
 
 def from_the_trace(definitions=database.definitions):
-    return definitions() | {"losses": "create view losses as select * from trace"}
+    return definitions() | {"counted_losses": "create view counted_losses as select * from trace"}
 
 
 def forgetful(*arguments, facts=plan.corpus_facts):

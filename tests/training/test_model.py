@@ -13,7 +13,7 @@ from gramgap.kernels.count import count
 from gramgap.kernels.rows import gather_contexts, hash_rows
 from gramgap.models import head, table_optimizer
 from gramgap.models.batch import make_batch
-from gramgap.models.gpt import GPT
+from gramgap.models.gpt import GPT, attend
 from gramgap.models.matrices import decayed_reads
 from gramgap.models.sequences import Stream, Windows
 from gramgap.models.settings import Matrices, Model, Settings, Tables
@@ -54,6 +54,12 @@ def test_no_token_influences_an_earlier_loss_or_its_own_prediction(name):
 def test_a_loss_does_not_depend_on_its_batch():
     model, tokens = GPT(VARIANTS["matrices"], 20), np.random.default_rng(0).integers(0, 20, 120)
     torch.testing.assert_close(losses_of(model, tokens, range(4)), losses_of(model, tokens, range(5))[:96])
+
+
+@pytest.mark.parametrize("length", [5, 64, 150])
+def test_attention_is_torch_s(length):
+    heads = torch.randn(3, 2, 2, length, 8, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(attend(*heads), F.scaled_dot_product_attention(*heads, is_causal=True))
 
 
 @pytest.mark.parametrize("softmax", [head.softmax_compiled, head.softmax_portable])

@@ -47,8 +47,7 @@ def read_loss_rows(path: Path, corpus: Corpus) -> pl.DataFrame:
                 name, "a whole number from 0 up"
             )
             raise GramgapError(
-                f"{path}, {where} {table['row'][first]:,}: {name} is {given[first]!r}, "
-                f"not {wanted}."
+                f"{path}, {where} {table['row'][first]:,}: {name} is {given[first]!r}, not {wanted}."
             )
         rows = rows.with_columns(values.alias(name))
     if rows.is_empty():

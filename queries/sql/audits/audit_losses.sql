@@ -8,10 +8,10 @@ with sources as (
 )
 
 select
-    run, step, changed.pathway, changed.mode, doc, pos, visible, source, context, target, r, unit,
+    run, step, changed.pathway, changed.mode, doc, pos, visible, source, context, target, r, who.unit,
     changed.loss, normal.loss as normal_loss, ticks(changed.loss) - ticks(normal.loss) as change
 from (from stored_audits where mode != 'normal') as changed
 join (from stored_audits where mode = 'normal') as normal using (run, step, sample, idx)
-join stored_targets using (sample, idx)
+join stored_targets as who using (sample, idx)
 left join stored_frequencies using (sample, idx)
 left join sources using (sample, doc)

@@ -7,7 +7,7 @@ with predicted as (
         run, step, r, split,
         -ln((r_target + 1 / vocab_size) / (r + 1)) as loss,
         if(r_target > 0, ln(greatest(r, 1) / greatest(r_target, 1)), null) as surprise
-    from losses
+    from counted_losses
     join stored_runs using (run)
     where r is not null
 ),

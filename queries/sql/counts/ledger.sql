@@ -2,7 +2,7 @@
 create view ledger as
 with novelty as (
     select run, count(*) filter (r = 0) / count(r) as val_novel_share
-    from losses
+    from counted_losses
     where split = 'val' and r is not null
     group by run
 )

@@ -3,7 +3,7 @@
 create macro paired_differences(pairs) as table
 with by_bin as (
     select run, step, sample, split, bin_of(r) as grp, unit, sum(ticks(loss)) as total, count(*) as n
-    from losses
+    from counted_losses
     group by run, step, sample, split, grp, unit
 ),
 

@@ -3,7 +3,7 @@
 create view losses as
 select
     run, step, split, doc, pos, visible, context, target, r, loss,
-    coalesce(seen, r) as seen, r_target, unit, sample, idx
+    coalesce(seen, r) as seen, r_target, who.unit, sample, idx
 from stored_scores
-join stored_targets using (sample, idx)
+join stored_targets as who using (sample, idx)
 left join stored_frequencies using (sample, idx)
