@@ -87,6 +87,8 @@ class GPT(nn.Module):
             if weight.dim() == 2:  # seeded by name, so a control starts from the very same backbone
                 generator = torch.Generator().manual_seed(zlib.crc32(f"{settings.seed} {name}".encode()))
                 std = 0.02 * ((2 * shape.layers) ** -0.5 if name.endswith("_out.weight") else 1)
+                if weight is self.tokens.weight:  # at 0.02, a narrow model stalls at the unigram loss
+                    std = 0.5 * shape.width**-0.5
                 nn.init.normal_(weight, std=std, generator=generator)
         self.memory = NgramMemory(shape.width, tables, seed=settings.seed, counts=counts)
 

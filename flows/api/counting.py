@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 LEAST_MEMORY = 1_000_000
+PHASES = {"count_whole": "count", "spill_chunk": "spill", "merge_ranges": "merge"}
 
 
 def count(
@@ -36,7 +37,9 @@ def count(
     corpus = _opened(warehouse, corpus)
 
     def shown(work: Callable[[Any], Any], jobs: list[Any]) -> Iterator[Any]:
-        with bar(f"{work.__name__.replace('_', ' ')}, order {order}", len(jobs)) as update:
+        with bar(
+            f"{PHASES[work.__name__]} {'pairs' if with_target else 'contexts'}, order {order}", len(jobs)
+        ) as update:
             for done, result in enumerate(map(work, jobs), 1):
                 update(done)
                 yield result

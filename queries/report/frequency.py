@@ -188,7 +188,9 @@ class FrequencyFigures:
         base = self.page.chart(self.database.frame(query, [corpus, order])).encode(
             R, tooltip=tips("r", "distinct_contexts")
         )
-        height = quantity("distinct_contexts", "distinct contexts", type="log").axis(format="~s")
+        height = quantity("distinct_contexts", "distinct contexts", type="log").axis(
+            format="~s", values=[10**power for power in range(13)]
+        )
         dots = base.mark_circle(size=14, opacity=0.45, color=BLUE).encode(height)
         line = base.mark_line(color=RED, strokeWidth=1.5).encode(y="smooth_contexts:Q")
         return Figure(

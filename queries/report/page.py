@@ -112,13 +112,12 @@ class Page:
             )
 
 
-def cell(value: object) -> str:
+def cell(value: object, column: str = "") -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    if isinstance(value, float) and 0.99 < value < 1:
-        return f"{value:.4f}"  # an accuracy just short of perfect must not read as perfect
     if isinstance(value, float):
-        return f"{value:,.3f}" if value == 0 or abs(value) >= 0.01 else f"{value:.6f}"
+        places = 5 if column.startswith("delta") else 4 if "accuracy" in column else 3
+        return f"{value:,.{places}f}"
     return f"{value:,}" if isinstance(value, int) else "–" if value is None else str(value)
 
 

@@ -81,7 +81,7 @@ def add_study(page: Page, database: Database, run: str, control: str | None, bes
             other,
             f"An independent run's norms: {other}",
             "A separate run, shown as background and never pooled with the figure above."
-            + ("" if beside else " It has no tables; `gramgap report --beside RUN` puts any other run here."),
+            + ("" if beside else " It has no tables; the report's --beside option puts any other run here."),
         ),
     )
 
@@ -103,9 +103,8 @@ def _findings(figures: FrequencyFigures, paired: pl.DataFrame) -> Iterator[str]:
     if ours.is_empty():
         return
     rare = ours.row(0, named=True)
-    frequent = ours.filter(pl.col("gap_low").is_not_null() | (pl.col("bin") == rare["bin"])).row(
-        -1, named=True
-    )
+    solid = pl.col("gap_low").is_not_null() & (pl.col("n_val") >= 0.015 * pl.col("n_val").sum())
+    frequent = ours.filter(solid | (pl.col("bin") == rare["bin"])).row(-1, named=True)
     sentence = f"At step {step:,}, the gap is {signed(rare['gap'])} nats at r = {rare['bin']}"
     ends = [rare["bin"]]
     if frequent["bin"] != rare["bin"]:
