@@ -27,7 +27,7 @@ def blocks() -> Settings:
     """The controlled study at a size for two cores, with a full trace."""
     return Settings(
         data=Data(layout="blocks"),
-        blocks=Blocks(count=200_000),
+        blocks=Blocks(count=80_000),
         train=Train(epochs=6),
         probe=Probe(sequences=1024, trace=True),
     )

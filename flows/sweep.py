@@ -34,10 +34,13 @@ class Sweep:
     members: list[Member]
 
 
-def read_sweep(file: str | Path, changes: Mapping[str, Any] | None = None) -> Sweep:
+def read_sweep(file: str | Path, changes: Mapping[str, Any] | None = None, name: str | None = None) -> Sweep:
     """Every arm, at every point of the grid, from every seed. `changes` go over the file's own settings."""
     table = {key.lower(): value for key, value in read_toml(file).items()}
-    name = check_name(str(table.pop("name", Path(file).stem)))
+    own_name = str(table.pop("name", Path(file).stem)) + f"-{fingerprint(dict(changes or {}))[:6]}" * bool(
+        changes
+    )
+    name = check_name(name or own_name)
     preset = choose_preset(table.pop("preset", "demo"), PRESETS)
     grid, arms, seeds = table.pop("grid", {}), table.pop("arms", {}), table.pop("seeds", None)
     tables = (

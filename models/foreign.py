@@ -12,6 +12,10 @@ from .batch import Batch
 from .gpt import Output
 from .settings import require
 
+TOO_LARGE = (
+    "The corpus has token ids beyond the model's vocabulary. Ingest its text with the model's tokenizer."
+)
+
 
 @dataclass(frozen=True)
 class Foreign:
@@ -20,6 +24,8 @@ class Foreign:
     module: nn.Module
 
     def __call__(self, batch: Batch) -> Output:
+        tables = [each.num_embeddings for each in self.module.modules() if isinstance(each, nn.Embedding)]
+        require(not tables or int(batch.inputs.max()) < max(tables), TOO_LARGE)
         result: Any = self.module(batch.inputs)
         logits = getattr(result, "logits", result[0] if isinstance(result, tuple) else result)
         require(
@@ -27,10 +33,7 @@ class Foreign:
             f"The model gave logits of shape {list(logits.shape)} for inputs of {list(batch.inputs.shape)}. "
             "It must give [batch, length, vocabulary], for every position.",
         )
-        require(
-            int(batch.targets.max()) < logits.shape[-1],
-            f"The corpus has token ids beyond the model's vocabulary of {logits.shape[-1]:,}.",
-        )
+        require(int(batch.targets.max()) < logits.shape[-1], TOO_LARGE)
         losses = F.cross_entropy(batch.pick(logits).float(), batch.targets, reduction="none")
         require(
             bool(losses.isfinite().all()), "The model gave a loss that is not a number. Try it in float32."

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
@@ -51,10 +52,12 @@ def with_retrains(warehouse: Warehouse, name: str) -> list[str]:
     """The run, and all that differ from it only in their seed or in lacking some of its pathways."""
     run = warehouse.named("runs", name).manifest
     variants = {run.get("variant"), *run.get("retrains", {}).values()} - {None}
-    others = Catalog(warehouse).runs.items()
-    return list(
-        dict.fromkeys([name, *(each for each, other in others if other.manifest.get("variant") in variants)])
-    )
+    related = [name]
+    for each, record in warehouse.names("runs").items():
+        with suppress(GramgapError):  # damage to an unrelated run is no reason to fail
+            if each != name and warehouse.get("runs", record["id"]).manifest.get("variant") in variants:
+                related.append(each)
+    return related
 
 
 @dataclass(frozen=True)

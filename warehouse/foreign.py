@@ -9,6 +9,7 @@ import numpy as np
 
 from ..kernels.errors import GramgapError
 from .corpus import Corpus, SplitName
+from .counts import StoredCounts
 from .samples import store_frequencies, store_sample
 from .store import Artefact, Warehouse
 
@@ -72,6 +73,25 @@ class ScoredRows:
                 "with this tokenizer."
             )
 
+    def depth(self, separator: int | None) -> np.ndarray:
+        """How many tokens of each target's document stand before it in its row."""
+        column = np.arange(self.inputs.shape[1], dtype=np.int32)
+        outside = self.inputs == separator if separator is not None else np.zeros(self.inputs.shape, bool)
+        if self.docs is not None:  # where the document changes, the input belongs to the one before
+            outside |= np.diff(self.docs, axis=1, prepend=self.docs[:, :1]) != 0
+        return column - np.maximum.accumulate(np.where(outside, column, -1), axis=1)
+
+    def check_from_train(self, counts: StoredCounts, separator: int | None) -> None:
+        """Every context of real train text was counted, but for a few at borders that nobody named."""
+        whole = self.scored & (self.targets != separator) & (self.depth(separator) >= counts.packing.order)
+        r = counts.lookup(self.inputs.ravel(), np.flatnonzero(whole) + 1)
+        if len(r) >= 50 and (share := (r == 0).mean()) > 0.2:
+            raise GramgapError(
+                f"These are not train rows of this corpus: {share:.0%} of their contexts never occur "
+                "in its train "
+                "split. Check the split, the tokenizer, the separator and the block layout."
+            )
+
 
 def store_rows(
     warehouse: Warehouse,
@@ -86,14 +106,7 @@ def store_rows(
     chunks, place, sequence, (first, stride) = [], 0, 0, units
     for rows in batches:
         count, length = rows.inputs.shape
-        column = np.arange(length, dtype=np.int32)
-        depth = np.broadcast_to(column + 1, (count, length))
-        if separator is not None:
-            depth = column - np.maximum.accumulate(np.where(rows.inputs == separator, column, -1), axis=1)
-        if rows.docs is not None:  # where the document changes, the input belongs to the one before
-            changes = np.diff(rows.docs, axis=1, prepend=rows.docs[:, :1]) != 0
-            depth = np.minimum(depth, column - np.maximum.accumulate(np.where(changes, column, -1), axis=1))
-        at = np.flatnonzero(rows.scored)
+        depth, at = rows.depth(separator), np.flatnonzero(rows.scored)
         row, visible, target = at // length, depth.ravel()[at], rows.targets.ravel()[at]
         doc = None if rows.docs is None else rows.docs.ravel()[at]
         chunks.append(

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow.parquet as pq
 from tokenizers import Tokenizer
 
 from ..kernels.errors import GramgapError
-from .corpus import SPLITS, Corpus, SplitName
+from .corpus import SPLITS, Corpus, SplitName, documents_file, write_documents
 from .files import fingerprint
 from .ingestion.writer import Writer
 from .readers.records import Text
@@ -34,6 +35,13 @@ def under_tokenizer(warehouse: Warehouse, corpus: Corpus, tokenizer: Tokenizer) 
     def write(folder: Path) -> dict[str, Any]:
         train, val = (list(_texts(corpus, split)) for split in SPLITS)
         facts = Writer(train, val, tokenizer).write(folder)
+        for split in SPLITS:  # contexts still cross the borders that we made
+            documents = pq.ParquetFile(folder / documents_file(split)).read().drop_columns("continues")
+            write_documents(
+                folder,
+                split,
+                documents.append_column("continues", corpus.split(split).documents["continues"]),
+            )
         return facts | {
             "notes": [*facts["notes"], f"This is the text of {corpus.name} under the model's tokenizer."]
         }

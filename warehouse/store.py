@@ -64,7 +64,13 @@ class Warehouse:
             root = root.root
         self.root: Path = Path(root or os.environ.get("GRAMGAP_WAREHOUSE") or "gramgap-data").resolve()
         self._mark = self.root / "gramgap.json"
-        if self._mark.exists() and (found := read_json(self._mark)["format"]) > FORMAT:
+        try:
+            found = read_json(self._mark)["format"] if self._mark.exists() else FORMAT
+        except (GramgapError, KeyError) as error:
+            raise GramgapError(
+                f'{self._mark} is damaged. Restore it, or write {{"format": {FORMAT}}} in it.'
+            ) from error
+        if found > FORMAT:
             raise GramgapError(
                 f"{self.root} has warehouse format {found}, and this gramgap reads up to format {FORMAT}. "
                 "Upgrade gramgap."

@@ -13,6 +13,7 @@ from ...kernels.keys import Packing
 from ...models.settings import require
 from ...warehouse.catalog import writer_lock
 from ...warehouse.corpus import SPLITS, Corpus, SplitName
+from ...warehouse.counts import count_corpus
 from ...warehouse.files import fingerprint
 from ...warehouse.foreign import ScoredRows, store_rows
 from ...warehouse.readers.losses import read_loss_rows, read_probe_file
@@ -55,14 +56,7 @@ def import_losses(
                 "A probe file does not say when it was scored. Give its --step, and --split train or val."
             )
         separator = corpus.artefact["separator"] if separator is None else separator
-        rows = _probe_rows(path, corpus, order if blocks else None, separator, ignore_index)
-        probes = [
-            (
-                step,
-                store_rows(warehouse, corpus, split, [rows], order, separator),
-                rows.losses[rows.scored].astype(np.float32),
-            )
-        ]
+        probes = [(step, *_npz_probe(warehouse, path, corpus, split, order, blocks, separator, ignore_index))]
     else:
         only_npz = (step, split, separator, blocks, ignore_index) == (None, None, None, False, -100)
         require(
@@ -115,19 +109,29 @@ def _table_probes(warehouse: Warehouse, path: Path, corpus: Corpus, order: int) 
         yield rows["step"][0], sample, rows["loss"].to_numpy()
 
 
-def _probe_rows(
-    path: Path, corpus: Corpus, block_order: int | None, separator: int | None, ignore_index: int
-) -> ScoredRows:
+def _npz_probe(
+    warehouse: Warehouse,
+    path: Path,
+    corpus: Corpus,
+    split: SplitName,
+    order: int,
+    blocks: bool,
+    separator: int | None,
+    ignore_index: int,
+) -> tuple[Artefact, np.ndarray]:
     inputs, targets, losses = read_probe_file(path)
     try:
         rows = ScoredRows.checked(inputs, targets, losses, ignore_index)
-        if block_order:
-            rows = _next_alone(rows, block_order)
+        if blocks:
+            rows, separator = _next_alone(rows, order), int(rows.targets[0, order])
         rows.check_values(corpus, separator)
         require(bool(rows.scored.any()), "It holds no target.")
+        if split == "train":
+            rows.check_from_train(count_corpus(warehouse, corpus, order), separator)
     except GramgapError as error:
         raise GramgapError(f"{path}: {error}") from error
-    return rows
+    sample = store_rows(warehouse, corpus, split, [rows], order, separator)
+    return sample, rows.losses[rows.scored].astype(np.float32)
 
 
 def _next_alone(rows: ScoredRows, order: int) -> ScoredRows:

@@ -1,10 +1,11 @@
 """Ask the warehouse. Nothing here writes, or loads torch."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ...queries.database import Database
-from ...warehouse.catalog import with_controls
+from ...warehouse.catalog import with_controls, with_retrains
 from ...warehouse.store import Warehouse, WarehouseLike
 
 if TYPE_CHECKING:
@@ -23,10 +24,18 @@ def sql(
 ) -> "pl.DataFrame":
     """Run DuckDB SQL over the views.
 
-    `runs` hides all other runs, `order` groups by another context order, `bins` are lower edges of r,
-    and `seed` is the bootstrap's.
+    `runs` hides all others but those that a paired view needs. `order` groups by another context
+    order, `bins` are lower edges of r, and `seed` is the bootstrap's.
     """
-    return Database(Warehouse(warehouse), runs, order=order, bins=bins, seed=seed).frame(query, parameters)
+    warehouse = Warehouse(warehouse)
+    if runs and re.search(r"\b(versus_control|memorised|outcomes|benefits)", query, re.IGNORECASE):
+        related = (
+            [each for run in runs for each in with_retrains(warehouse, run)]
+            if "benefits" in query.lower()
+            else []
+        )
+        runs = with_controls(warehouse, [*runs, *related])
+    return Database(warehouse, runs, order=order, bins=bins, seed=seed).frame(query, parameters)
 
 
 def runs(*, warehouse: WarehouseLike = None) -> "pl.DataFrame":

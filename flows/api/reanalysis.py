@@ -46,7 +46,7 @@ def reanalyze(
     finished = [name for name, run in everything.runs.items() if run["state"] == "finished"]
     controls = {record.get("control") for record in everything.records.values()}
     names = list(runs) or [name for name in finished if name not in controls]
-    for sample, at in _samples(Catalog(warehouse, with_controls(warehouse, names), order)):
+    for sample, at in _samples(Catalog(warehouse, with_controls(warehouse, names) if runs else None, order)):
         store_frequencies(warehouse, warehouse.get("samples", sample), at)
 
     def refresh(
@@ -56,7 +56,9 @@ def reanalyze(
         stored = [[each, catalog.records[each], run["seal"]] for each, run in catalog.runs.items()]
         audits = [audit.id for _, _, audit in catalog.audits]
         corpora = [warehouse.ids("counts"), warehouse.names("corpora")] if text else []
-        inputs = fingerprint(stored, audits, corpora, text, definitions(), package_version())
+        inputs = fingerprint(
+            bool(text and runs), stored, audits, corpora, text, definitions(), package_version()
+        )
         stamp = tables / ".made-from.json"
         made: dict[str, Any] = read_json(stamp) if stamp.exists() else {}
         paths = [warehouse.root / path for path in made.get("files", {})]
@@ -66,7 +68,7 @@ def reanalyze(
             and list(map(checksum, paths)) == list(made["files"].values())
         ):
             return Rebuilt(name, False, paths[-1], None if text else paths[0])
-        scope = with_controls(warehouse, about if text else about[:1])
+        scope = (about if runs else None) if text else with_controls(warehouse, about[:1])
         paths = write(Database(warehouse, scope, order=order, bins=bins), tables)
         write_json(
             stamp,
@@ -92,8 +94,13 @@ def reanalyze(
             except GramgapError as error:
                 raise GramgapError(f"{path}: {error}") from error
 
+        about = with_controls(warehouse, names) if runs else list(everything.records)
         return refresh(
-            path.name, f"sql.{fingerprint(path.name)[:6]}", with_controls(warehouse, names), text, write
+            path.name,
+            f"sql.{path.stem}" if path.stem.isidentifier() else f"sql.{fingerprint(path.name)[:6]}",
+            about,
+            text,
+            write,
         )
 
     return [*map(of_run, names), *(of_query(path, text) for path, text in queries.items())]

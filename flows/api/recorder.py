@@ -3,6 +3,7 @@
 import atexit
 import json
 import os
+from collections import defaultdict
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ...kernels.errors import GramgapError
 from ...models.settings import require
 from ...warehouse.catalog import writer_lock
 from ...warehouse.corpus import SPLITS, Corpus, SplitName
@@ -64,19 +66,18 @@ class Recorder:
         stated = json.loads(json.dumps(dict(config or {}), default=str))
         id = fingerprint("recorded", corpus.id, name, order, self._separator, self._ranks)
         warehouse.check_free("runs", name, id)
-        for with_target in False, True:
-            count_corpus(warehouse, corpus, order, with_target=with_target)
+        self._counts, _ = (count_corpus(warehouse, corpus, order, with_target=each) for each in (False, True))
+        self._train_checked = False
 
         tag = self._tag = f"rank{self._rank}"
         require(
             not warehouse.is_locked(writer_lock(id, tag)), f"Another process is recording {name} as {tag}."
         )
         facts = corpus_facts("recorded", corpus, order, stated) | {"state": "running", "ranks": {}}
-        record = {"corpus": corpus.name, "control": control and check_name(control)}
+        record = {"corpus": corpus.name} | ({"control": check_name(control)} if control else {})
         with ExitStack() as held:
             held.enter_context(warehouse.lock(writer_lock(id, tag)))
             run = warehouse.build("runs", id, lambda _: facts, [corpus.artefact])
-            warehouse.give_name("runs", name, id, **record)
             require(
                 run["state"] != "finished",
                 f"{name} is finished. Choose another name, or `gramgap rm {name}`.",
@@ -85,6 +86,7 @@ class Recorder:
                 resume or not any(file.endswith(f"{tag}.parquet") for file in run["files"]),
                 f"{name} already has rows. Pass resume=True to go on with it, or choose another name.",
             )
+            warehouse.give_name("runs", name, id, **record)
             self._writer = RunWriter(warehouse, id, tag)
             self._mark("running")
             self._held: ExitStack | None = held.pop_all()
@@ -118,6 +120,9 @@ class Recorder:
     def _add(self, step: int, table: str, split: SplitName, arrays: list[Any]) -> None:
         require(self._held is not None, "This Recorder is closed.")
         step, call = int(step), _Call(int(step), table, split, [_copy(each) for each in arrays])
+        if split == "train" and not self._train_checked:
+            self._checked(call).check_from_train(self._counts, self._separator)
+            self._train_checked = True
         if self._step is None:
             self._checked(call)  # a mistake in the call shows at once, and before anything is replaced
             self._writer.forget_from(step)
@@ -139,41 +144,39 @@ class Recorder:
 
     def _checked(self, call: _Call) -> ScoredRows:
         inputs, targets, losses, docs = map(_numpy, call.arrays)
-        rows = ScoredRows.checked(inputs, targets, losses, self._ignore_index, docs)
-        rows.check_values(self._corpus, self._separator)
+        try:
+            rows = ScoredRows.checked(inputs, targets, losses, self._ignore_index, docs)
+            rows.check_values(self._corpus, self._separator)
+        except GramgapError as error:
+            raise GramgapError(f"Step {call.step:,}: {error}") from error
         return rows
 
     def _store(self, calls: list[_Call]) -> None:
-        """Each probe is a sample, and the online batches since the last call are another."""
-
-        def sample_of(call: _Call) -> tuple[str, SplitName, int]:
-            return call.table, call.split, call.step if call.table == "scores" else 0
-
-        for (table, split, _), group in groupby(sorted(calls, key=sample_of), sample_of):
-            batches = [(call.step, self._checked(call)) for call in group]
-            sample = store_rows(
-                self._warehouse,
-                self._corpus,
-                split,
-                [rows for _, rows in batches],
-                self._order,
-                self._separator,
-                (self._rank, self._ranks),
-            )
-            stored = 0
-            for step, rows in batches:
-                losses = rows.losses[rows.scored].astype(np.float32, copy=False)
-                self._writer.add(
-                    table,
-                    step,
-                    {"idx": np.arange(stored, stored := stored + len(losses)), "loss": losses},
-                    sample,
-                )
-                if len(losses) and (table == "trace" or split == "val"):
-                    self._writer.add(
-                        "steps", step, {f"{split}_loss": losses.mean(dtype=np.float64), "weight": len(losses)}
+        """The steps before one with a faulty call are stored all the same."""
+        samples: dict[tuple[str, SplitName, int], list[tuple[int, ScoredRows]]] = defaultdict(list)
+        try:
+            for step, together in groupby(calls, lambda call: call.step):
+                for call, rows in [(call, self._checked(call)) for call in together]:
+                    # Each probe is a sample, and all these online batches are another.
+                    samples[call.table, call.split, step if call.table == "scores" else 0].append(
+                        (step, rows)
                     )
-        self._writer.flush()
+        finally:
+            for (table, split, _), batches in samples.items():
+                self._store_sample(table, split, batches)
+            self._writer.flush()
+
+    def _store_sample(self, table: str, split: SplitName, batches: list[tuple[int, ScoredRows]]) -> None:
+        scored, units = [rows for _, rows in batches], (self._rank, self._ranks)
+        sample = store_rows(self._warehouse, self._corpus, split, scored, self._order, self._separator, units)
+        stored = 0
+        for step, rows in batches:
+            losses = rows.losses[rows.scored].astype(np.float32, copy=False)
+            idx = np.arange(stored, stored := stored + len(losses))
+            self._writer.add(table, step, {"idx": idx, "loss": losses}, sample)
+            if len(losses) and (table == "trace" or split == "val"):
+                mean = losses.mean(dtype=np.float64)
+                self._writer.add("steps", step, {f"{split}_loss": mean, "weight": len(losses)})
 
     def _end(self, state: str) -> None:
         held, self._held = self._held, None

@@ -52,7 +52,7 @@ def conclude(plan: Sweep, attempts: Iterable[Callable[[], object]], warehouse: W
         "from outcomes "
         "where is_last and run in $names order by list_position($names, run)",
         {"names": names},
-        runs=list(dict.fromkeys([*names, *(member.control for member in finished if member.control)])),
+        runs=names,
         warehouse=warehouse,
     )
     notices = [f"{name} failed, and is left out: {why}" for name, why in failures.items()]

@@ -11,7 +11,8 @@ from ...models.gpt import GPT
 from ...models.runtime import Runtime
 from ...models.settings import Settings
 from ...models.trainer import Step, Trainer
-from ...warehouse.runs import RunWriter, is_finished, writing_run
+from ...warehouse.catalog import writer_lock
+from ...warehouse.runs import RunWriter, checkpoints, is_finished, writing_run
 from ...warehouse.store import Artefact, Warehouse, WarehouseLike
 from .. import progress
 from ..training.checkpoints import checkpointed, save
@@ -32,11 +33,13 @@ def prepare(settings: Settings, name: str, *, warehouse: WarehouseLike = None) -
     warehouse = Warehouse(warehouse)
     plan = Plan.of(warehouse, settings)
     warehouse.check_free("runs", name, plan.id)
-    if not is_finished(warehouse, plan.id):
-        estimate(warehouse, settings, plan.corpus).check()
+    if not is_finished(warehouse, plan.id) and not warehouse.is_locked(writer_lock(plan.id)):
+        estimate(warehouse, settings, plan.corpus).check()  # its own writer would hold the memory
         _ = plan.schedule  # checks the steps that the settings name
-    if settings.fork and not (is_finished(warehouse, plan.id) and name in warehouse.names("runs")):
-        shared_past(plan)
+    if settings.fork:
+        begun = name in warehouse.names("runs") and warehouse.has("runs", plan.id)
+        if not (begun and checkpoints(warehouse.get("runs", plan.id))):
+            shared_past(plan)
     return plan
 
 

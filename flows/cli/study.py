@@ -50,6 +50,7 @@ def run(
 def sweep(
     file: Annotated[Path, Argument(metavar="SWEEP.toml", help="Settings, with a grid, arms or seeds.")],
     corpus: Annotated[str | None, Option(help="An ingested corpus.", show_default="the file's")] = None,
+    name: Annotated[str | None, Option(help="What to call the sweep.", show_default="the file's")] = None,
     set: SetOption = None,
     scheduler: SchedulerOption = None,
     warehouse: WarehouseOption = None,
@@ -60,10 +61,8 @@ def sweep(
     from ..orchestration.cluster import on_cluster
     from ..orchestration.server import prefect_server
 
-    plan, store = (
-        api.read_sweep(file, parse_pairs(set) | ({"corpus": corpus} if corpus else {})),
-        Warehouse(warehouse),
-    )
+    plan = api.read_sweep(file, parse_pairs(set) | ({"corpus": corpus} if corpus else {}), name)
+    store = Warehouse(warehouse)
     store.root.mkdir(parents=True, exist_ok=True)
     with progress.shown(), prefect_server():
         from ..orchestration.sweep import sweep_flow

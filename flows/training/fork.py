@@ -19,7 +19,8 @@ def shared_past(plan: Plan) -> tuple[Artefact, list[str]]:
         f"{name} kept no checkpoint at step {step}. List that step in its train.checkpoints.",
     )
     require(
-        step <= plan.schedule.steps, f"fork.step is past the end of this run, step {plan.schedule.steps}."
+        step < plan.schedule.steps,
+        f"fork.step must come before the end of this run, step {plan.schedule.steps}.",
     )
     ours, theirs = _until(plan, step), _until(parent, step)
     differing = [key for key in ours if ours[key] != theirs[key]]
@@ -28,7 +29,7 @@ def shared_past(plan: Plan) -> tuple[Artefact, list[str]]:
         f"A fork shares its past with {name}, but before step {step} they differ in {', '.join(differing)}. "
         "Only the length and later interventions may change.",
     )
-    files = run["files"].items()
+    files = [(file, entry) for file, entry in run["files"].items() if entry["table"] != "occupancy"]
     return run, [
         file
         for file, entry in files

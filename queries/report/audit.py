@@ -108,10 +108,10 @@ def add_benefit(page: Page, database: Database, run: str, audited: bool) -> None
     ours = "(select variant from stored_runs where run = ?)"
     rows = database.frame(f"from benefits where variant = {ours} order by pathway, seed", [run])
     if rows.is_empty() or not (audited or len(rows) > 1):  # the control alone is already on the page
-        if audited:
+        if audited and database.catalog.runs[run]["study"] == "frequency":
             page.add(
                 "Benefit",
-                f"Reliance is not benefit. To measure that, run `gramgap audit {run} --retrain PATHWAY`.",
+                "Reliance is not benefit. To measure that, run the audit again with --retrain PATHWAY.",
             )
         return
     rows = rows.with_columns(label=pl.format("without {}, seed {}", "pathway", "seed"))

@@ -7,7 +7,7 @@ import polars as pl
 
 from ...warehouse.files import dotted
 from ..database import Database
-from .facts import as_text
+from .facts import as_text, probed
 from .marks import (
     BEHIND,
     GAP,
@@ -96,7 +96,7 @@ def _axes(database: Database, runs: Sequence[str]) -> dict[str, dict[str, str]]:
         differing = [
             key
             for key in configs[0]
-            if key != "seed" and any(each.get(key) != configs[0][key] for each in configs)
+            if key not in ("seed", "weights") and any(each.get(key) != configs[0][key] for each in configs)
         ]
         given = [{key: each.get(key) for key in differing if len(differing) <= MOST_AXES} for each in configs]
     return {
@@ -107,13 +107,10 @@ def _axes(database: Database, runs: Sequence[str]) -> dict[str, dict[str, str]]:
 
 def _mismatches(database: Database, last: pl.DataFrame) -> Iterator[str]:
     runs = database.catalog.runs
-    probes = {
-        name: {file["sample"] for file in runs[name]["files"].values() if file["table"] == "scores"}
-        for name in last["run"]
-    }
+    probes = {name: probed(runs[name]) for name in last["run"]}
     if len({runs[name]["corpus_id"] for name in probes}) > 1:
         yield "These runs differ in their corpus or token budget, so r means something else in each."
-    if len(set(map(frozenset, probes.values()))) > 1:
+    if len(set(probes.values())) > 1:
         yield "These runs differ in their probes, so their losses are not of the same targets."
     if len({database.catalog.order(runs[name]) for name in probes}) > 1:
         yield "These runs differ in the order of their contexts. --order groups them all by one."

@@ -9,6 +9,7 @@ import polars as pl
 
 from ...warehouse.corpus import Corpus
 from ...warehouse.files import dotted
+from ...warehouse.store import Artefact
 from ..database import Database
 from .page import Table, cell
 
@@ -17,6 +18,11 @@ MEMORISED = 15
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
+
+
+def probed(run: Artefact) -> frozenset[str]:
+    """The samples that its gaps are of."""
+    return frozenset(file["sample"] for file in run["files"].values() if file["table"] == "scores")
 
 
 def state_notices(database: Database) -> Iterator[str]:
@@ -40,10 +46,7 @@ def run_notices(database: Database, name: str) -> Iterator[str]:
             f"r refers to the ingested corpus {catalog.records[name]['corpus']}, which need not be what "
             "this model was trained on."
         )
-    probes = [
-        catalog.get("samples", id)
-        for id in {file["sample"] for file in run["files"].values() if file["table"] == "scores"}
-    ]
+    probes = [catalog.get("samples", id) for id in probed(run)]
     if any(probe["unit"] == "sequence" for probe in probes):
         yield (
             "No document ids were given, so the bootstrap's unit is the sequence, and “documents” "
@@ -52,6 +55,13 @@ def run_notices(database: Database, name: str) -> Iterator[str]:
         )
     if any(probe["split"] == "val" and probe["origin"] == "train" for probe in probes):
         yield "Val blocks are an independent resampling of the train occurrences, not held-out documents."
+    if control := catalog.records[name].get("control"):
+        if control not in catalog.runs:
+            yield f"Its control, {control}, is not in the warehouse."
+        elif (other := catalog.runs[control])["state"] == run["state"] == "finished" and (
+            probed(other) != probed(run) or catalog.order(other) != catalog.order(run)
+        ):
+            yield f"Its control, {control}, differs in its corpus, probes or order, so the two are not alike."
     if len(probes) > 2 * len(run.manifest.get("ranks", [""])):
         yield "The probed targets change from step to step, so trajectories carry sampling noise."
 

@@ -37,7 +37,7 @@ def add_study(page: Page, database: Database, run: str, control: str | None, bes
         page.add("Training", curves)
         page.steps = []
     else:
-        paired = figures.view("versus_control")
+        paired = figures.view("versus_control", where="val_delta is not null")
         page.findings += _findings(figures, paired)
         page.add(
             "The gap",

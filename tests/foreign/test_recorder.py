@@ -124,6 +124,14 @@ def test_a_loss_that_goes_nan_fails_the_run(monkeypatch):
         for step in range(1, 4):
             each.probe(step, "val", INPUTS, TARGETS, LOSSES / (3 - step))
     assert api.runs()["state"].item() == "failed" and api.sql("from losses").is_empty()
+    recorder(resume=True).close()
+    assert set(api.sql("from losses")["step"]) == {1, 2}
+
+
+def test_train_rows_from_other_text_are_refused():
+    rows = np.random.default_rng(0).integers(0, 5, (4, 30))
+    with pytest.raises(api.GramgapError, match="not train rows"), recorder() as each:
+        each.record(1, rows[:, :-1], rows[:, 1:], np.ones((4, 29)))
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,8 @@ def read_loss_rows(path: Path, corpus: Corpus) -> pl.DataFrame:
             if name in COLUMNS:
                 raise GramgapError(f"{path} has no column {name!r}. It needs {', '.join(COLUMNS)}.")
             continue
+        if table[column].dtype.is_nested():
+            raise GramgapError(f"{path}: the column {column!r} holds lists. Give one row for each target.")
         given = (
             table[column].cast(pl.String).str.strip_chars()
             if name == "split" or table[column].dtype == pl.String
