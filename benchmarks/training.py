@@ -44,7 +44,7 @@ SHAPES = {
         ),
     ),
 }
-PEERS = ["dense", "sparse", "sparse-bf16"]
+PEERS = ["dense", "sparse"] + ["sparse-bf16"] * (Runtime.choose(Train()).precision == "bfloat16")
 
 
 def trainer_for(tokens, vocab, settings, **train):
