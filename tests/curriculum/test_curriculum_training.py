@@ -99,8 +99,11 @@ def test_scoring_changes_nothing_in_training():
 
 
 def test_the_chosen_network_is_the_best_on_dev():
-    trainer = CurriculumTrainer(replace(BRIEF, learning_rate=0.1))
-    dev = {event.step: event.dev for event in trainer.events() if event.dev}
+    trainer, dev = CurriculumTrainer(replace(BRIEF, network="lstm")), {}
+    for event in trainer.events():
+        dev |= {event.step: event.dev} if event.dev else {}
+        if event.step == BRIEF.steps - 1:  # from here on it writes only "=", so the last is not the best
+            trainer.network.head[-1].bias.data[-1] = 50
     best = max(dev, key=lambda step: (dev[step].correct.sum(), -np.nanmean(dev[step].losses)))
     assert trainer.chosen_step == best != trainer.step
     np.testing.assert_array_equal(score(trainer.chosen, trainer.dev_trials).losses, dev[best].losses)

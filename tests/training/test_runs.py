@@ -76,6 +76,24 @@ def test_a_longer_run_begins_as_the_shorter_one(store):
     assert rows_of("short")[2] == rows_of("long")[2][:7]
 
 
+def test_bfloat16_trains_as_float32_does(store):
+    everything = {
+        "matrices__d": True,
+        "matrices__c": True,
+        "matrices__qk_norm": True,
+        "tables__injection": "values",
+    }
+    for precision in "float32", "bfloat16":
+        api.train(
+            small(**everything, train__precision=precision, train__epochs=1, probe__trace=True), precision
+        )
+    full, half = (
+        api.sql("select train_loss, val_loss from steps", runs=[name]).to_numpy()
+        for name in ("float32", "bfloat16")
+    )
+    assert 0 < abs(full - half).max() < 0.03
+
+
 def test_accumulation_changes_only_the_rounding(store):
     for name, parts in ("one", 1), ("three", 3):
         api.train(small(train__accumulation=parts, train__precision="float32"), name)
