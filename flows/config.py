@@ -39,7 +39,7 @@ def configure_curriculum(
 
 
 def choose_preset(name: str, presets: Mapping[str, Callable[[], S]]) -> S:
-    if str(name) not in presets:
+    if (name := str(name).lower()) not in presets:
         raise GramgapError(f"There is no preset {name!r}. Choose from {', '.join(presets)}.")
     return presets[name]()
 

@@ -159,3 +159,9 @@ def test_text_and_tokens_mix_only_across_splits_with_a_tokenizer(folder, ingest,
     assert "mixes" in refusal([text, ids]) and "mixes" in refusal(ids, text) and "mixes" in refusal(text, ids)
     corpus = ingest(text, ids, tokenizer=ingest(text).artefact.path("tokenizer.json"))
     assert (texts_of(corpus), texts_of(corpus, "val")) == (["abc"], ["a"])
+
+
+def test_a_space_after_each_delimiter_is_not_text(folder, ingest):
+    (folder / "spaced.csv").write_text('source, text\na, "one, two"\n')
+    corpus = ingest(folder / "spaced.csv", vocab_size=256)
+    assert corpus.decode(corpus.train.tokens.tolist()) == "one, two"

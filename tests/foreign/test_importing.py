@@ -23,7 +23,7 @@ def hand(store, tmp_path):
     [
         CLEAN,
         "\ufeff" + CLEAN.replace("\n", "\r\n\r\n"),
-        '\nLoss; Pos;DOC;note;Split;step\n0.5;3;0;"a;b";Train;1.0\n;;;;;\n2e0; 3;0;é;val;1',
+        '\nLoss; Pos;DOC;note;Split;step\n0,5;3;0;"a;b";Train;1.0\n;;;;;\n2e0; 3;0;é;val;1',
         None,
     ],
 )
@@ -47,6 +47,7 @@ def test_rows_as_people_save_them(tmp_path, content):
         ("1,val,0,0.5,1", "line 4: pos is '0.5'"),
         ("1,val,0,0,nan", "line 4: loss is 'nan'"),
         ("1,val,0,0,-2.5", "line 4: loss is '-2.5'"),
+        ("1,val,0,0,1,5", "line 4 has more fields"),
         ("1,val,0,0", "line 4: loss is None"),
     ],
 )

@@ -21,7 +21,9 @@ def read(path: Path, reading: Reading) -> Iterator[Record]:
         return
     yield Skipped("blank lines", blank)
     csv.field_size_limit(max(MAX_LINE, csv.field_size_limit()))
-    rows = csv.reader(chain([first], rest), delimiter=_delimiter(first, path, reading), strict=True)
+    delimiter = _delimiter(first, path, reading)
+    spaced = f"{delimiter} " in first  # then the rows are too, and that space is not the text's
+    rows = csv.reader(chain([first], rest), delimiter=delimiter, skipinitialspace=spaced, strict=True)
     header, line = next(rows), blank + 1
     where = f"{path}, line {line}"
     column = header.index(document_column(header, reading, where, tokens=False))

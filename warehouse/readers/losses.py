@@ -11,7 +11,7 @@ import polars as pl
 
 from ...kernels.errors import GramgapError
 from ..corpus import SPLITS, Corpus
-from .columns import optional_column
+from .columns import find, optional_column
 
 COLUMNS = {"step": pl.Int32, "split": pl.String, "doc": pl.Int64, "pos": pl.Int64, "loss": pl.Float32}
 OPTIONAL = {"target": pl.Int64, "visible": pl.Int32}
@@ -72,10 +72,17 @@ def _read_table(path: Path) -> tuple[pl.DataFrame, str]:
         names = next(csv.reader([header], delimiter=separator))
         for name in COLUMNS:
             optional_column(names, name, str(path))  # polars would rename a repeated one
+        records = csv.reader(io.StringIO(body), delimiter=separator)
+        if any(len(record) > len(names) for record in records):
+            line = records.line_num + len(text) - len(body)
+            raise ValueError(f"line {line:,} has more fields than the header, which must come first")
         table = pl.read_csv(io.StringIO(body), separator=separator, infer_schema=False)
-    except (OSError, ValueError, StopIteration, pl.exceptions.PolarsError) as error:
+    except (OSError, ValueError, StopIteration, csv.Error, pl.exceptions.PolarsError) as error:
         cause = str(error).partition("\n")[0]
         raise GramgapError(f"{path} cannot be read as Parquet or as CSV in UTF-8: {cause}") from error
+    if separator == ";":  # as spreadsheets save where the decimal mark is a comma
+        losses = find(table.columns, "loss")
+        table = table.with_columns(pl.col(losses).str.replace(",", ".", literal=True))
     blank = pl.all_horizontal(pl.exclude("row").str.strip_chars().fill_null("") == "")
     table = table.rename(lambda name: name + " " * (name == "row"))
     return table.with_row_index("row", 2 + len(text) - len(body)).filter(~blank), "line"
