@@ -16,9 +16,11 @@ MOST_STEPS = 16
 
 def add_study(page: Page, database: Database, run: str, control: str | None, beside: Database | None) -> None:
     """`beside` holds one other run, whose norms are shown in place of the control's."""
-    probed = database.frame("select distinct step from stored_scores where run = ? order by step", [run])[
-        "step"
-    ]
+    probed = database.frame(
+        "select step from stored_scores where run = ? group by step having count(distinct split) = 2 "
+        "order by step",
+        [run],
+    )["step"]
     page.steps = sorted(
         {probed[round(at)] for at in np.linspace(0, len(probed) - 1, min(len(probed), MOST_STEPS))}
     )
