@@ -132,9 +132,8 @@ def _scan(name: str, source: Source, rows: list[Row], key: tuple[str, ...] | Non
         f"[{', '.join(key)}] as context" if key and each == "context" else each for each in source.columns
     ]
     return (
-        f"select {', '.join([*source.facts, *columns])} "
-        f"from read_parquet([{paths}], hive_partitioning = false) as files "
-        f"join {name}_facts on files.file_index + {numbers[0]} = file"
+        f"select {', '.join([*source.facts, *columns])} from read_parquet([{paths}], hive_partitioning = "
+        f"false) as files join {name}_facts on files.file_index + {numbers[0]} = file"
     )
 
 

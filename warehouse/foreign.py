@@ -49,9 +49,8 @@ class ScoredRows:
         if (wrong := scored[:, :-1] & (targets[:, :-1] != inputs[:, 1:])).sum() > scored.sum() / 2:
             row, column = np.argwhere(wrong)[0]
             raise GramgapError(
-                f"Each target must be the token after its input, but in sequence {row} target {column} "
-                "is not input "
-                f"{column + 1}. With unshifted labels, pass inputs[:, :-1] and labels[:, 1:]."
+                f"Each target must be the token after its input, but in sequence {row} target {column} is "
+                f"not input {column + 1}. With unshifted labels, pass inputs[:, :-1] and labels[:, 1:]."
             )
         return cls(inputs, targets, losses.reshape(targets.shape), scored, docs)
 
@@ -67,10 +66,9 @@ class ScoredRows:
         if unknown.any():
             row, column = np.argwhere(unknown)[0]
             raise GramgapError(
-                f"Target {column} in sequence {row} is {self.targets[row, column]}, which is no token "
-                f"of {corpus.name} "
-                f"(0 to {corpus.vocab_size - 1:,}). Name the separator and the ignore index, or ingest "
-                "with this tokenizer."
+                f"Target {column} in sequence {row} is {self.targets[row, column]}, which is no token of "
+                f"{corpus.name} (0 to {corpus.vocab_size - 1:,}). Name the separator and the ignore index, "
+                "or ingest with this tokenizer."
             )
 
     def depth(self, separator: int | None) -> np.ndarray:
@@ -87,9 +85,8 @@ class ScoredRows:
         r = counts.lookup(self.inputs.ravel(), np.flatnonzero(whole) + 1)
         if len(r) >= 50 and (share := (r == 0).mean()) > 0.2:
             raise GramgapError(
-                f"These are not train rows of this corpus: {share:.0%} of their contexts never occur "
-                "in its train "
-                "split. Check the split, the tokenizer, the separator and the block layout."
+                f"These are not train rows of this corpus: {share:.0%} of their contexts never occur in its "
+                "train split. Check the split, the tokenizer, the separator and the block layout."
             )
 
 

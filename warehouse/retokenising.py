@@ -24,9 +24,8 @@ def under_tokenizer(warehouse: Warehouse, corpus: Corpus, tokenizer: Tokenizer) 
     own = json.loads(corpus.tokenizer.to_str())
     if own["normalizer"] or (own["decoder"] or {}).get("type") != "ByteLevel":
         raise GramgapError(
-            f"{corpus.name} has another tokenizer than the model, and one that cannot give its text "
-            "back exactly. "
-            "Ingest the text again with --tokenizer MODEL."
+            f"{corpus.name} has another tokenizer than the model, and one that cannot give its text back "
+            "exactly. Ingest the text again with --tokenizer MODEL."
         )
     tokenizer.no_truncation()
     tokenizer.no_padding()

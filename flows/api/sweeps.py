@@ -48,9 +48,8 @@ def conclude(plan: Sweep, attempts: Iterable[Callable[[], object]], warehouse: W
         return SweepResult(None, None, failures)
     names = [member.name for member in finished]
     table = sql(
-        "select run, val_loss, gap, gap_low, gap_high, val_delta, val_delta_low, val_delta_high "
-        "from outcomes "
-        "where is_last and run in $names order by list_position($names, run)",
+        "select run, val_loss, gap, gap_low, gap_high, val_delta, val_delta_low, val_delta_high from "
+        "outcomes where is_last and run in $names order by list_position($names, run)",
         {"names": names},
         runs=names,
         warehouse=warehouse,

@@ -9,9 +9,8 @@ from .. import api
 from .tasks import flow, publish, report, task
 
 LADDER = (
-    "select stage, criterion, threshold, accuracy, accuracy_low, accuracy_high, passed, "
-    "wiped_accuracy, chance "
-    "from stages"
+    "select stage, criterion, threshold, accuracy, accuracy_low, accuracy_high, passed, wiped_accuracy, "
+    "chance from stages"
 )
 
 

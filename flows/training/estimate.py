@@ -43,8 +43,8 @@ class Estimate:
         if self.disk > self.disk_available:
             raise GramgapError(
                 f"This run needs about {self.disk / 1e6:,.0f} MB of disk, and "
-                f"{self.disk_available / 1e6:,.0f} MB "
-                "is free. Free some space, lower tables.rows, or use another --warehouse."
+                f"{self.disk_available / 1e6:,.0f} MB is free. Free some space, lower tables.rows, or use "
+                "another --warehouse."
             )
 
 

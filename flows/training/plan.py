@@ -56,9 +56,8 @@ def check_size(settings: Settings, corpus: Corpus) -> None:
     else:
         require(
             tokens["train"] >= batch,
-            f"{corpus.name} is too small: it has {tokens['train']:,} train tokens, and training "
-            "needs at least "
-            f"{batch:,} (train.batch x model.length), about {4 * batch:,} characters. Bring more text.",
+            f"{corpus.name} is too small: it has {tokens['train']:,} train tokens, and training needs at "
+            f"least {batch:,} (train.batch x model.length), about {4 * batch:,} characters. Bring more text.",
         )
     require(
         tokens["val"] > 0 or (settings.data.layout == "blocks" and settings.blocks.val == "resampled"),

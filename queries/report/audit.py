@@ -50,9 +50,8 @@ def add_reliance(page: Page, database: Database, run: str, breakdowns: bool = Tr
     page.add(
         "Reliance",
         f"The same val targets, scored at step {step:,} with the same weights, normally and with a "
-        "pathway's read "
-        "disabled. This shows reliance only: it does not say what a model trained without the pathway "
-        "would reach.",
+        "pathway's read disabled. This shows reliance only: it does not say what a model trained without "
+        "the pathway would reach.",
         Figure(
             "What each pathway's read is worth to this model",
             forest(
@@ -64,9 +63,8 @@ def add_reliance(page: Page, database: Database, run: str, breakdowns: bool = Tr
                 tips("pathway", "mode", "verdict", *INTERVAL),
                 offset="mode",
             ),
-            "Paired 95% bootstrap intervals over documents. zero removes the read; mean and resample "
-            "put reads from "
-            "train text in its place, which takes its information away without the shock of an "
+            "Paired 95% bootstrap intervals over documents. zero removes the read; mean and resample put "
+            "reads from train text in its place, which takes its information away without the shock of an "
             "absent signal.",
         ),
         Table(

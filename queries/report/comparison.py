@@ -213,8 +213,8 @@ def _against_first(database: Database, runs: Sequence[str]) -> Table | None:
     )
     rows = database.frame(
         "select run, step, val_delta, val_delta_low, val_delta_high, n_val, docs_val from "
-        "paired_differences(named_pairs) "
-        "where bin = 'all' and n_val > 0 qualify step = max(step) over (partition by run) order by run"
+        "paired_differences(named_pairs) where bin = 'all' and n_val > 0 qualify step = max(step) over "
+        "(partition by run) order by run"
     )
     return (
         Table(

@@ -50,9 +50,8 @@ def add_curriculum(page: Page, database: Database, runs: Sequence[str]) -> None:
         page.add(
             "The ladder",
             f"One final model is scored on every stage, so forgetting shows.{chosen} Accuracy is "
-            "whole-answer and free-running. "
-            "Stage 1 holds out renderings, that is slot and shift combinations: a class never seen "
-            "could not be named.",
+            "whole-answer and free-running. Stage 1 holds out renderings, that is slot and shift "
+            "combinations: a class never seen could not be named.",
             _ladder(page, stages),
             Table(
                 "Criteria",

@@ -114,8 +114,7 @@ class FrequencyFigures:
             stepped((toggled("run", bars, *intervals) + zero_line()).properties(width=WIDTH), self.last),
             "Whiskers are 95% bootstrap intervals over documents, and say nothing of training seeds. "
             "A bin with fewer than 20 effective documents on a side has none, and under 100 it is "
-            "approximate. "
-            "r = 0 has no train side, so no gap.",
+            "approximate. r = 0 has no train side, so no gap.",
         )
 
     def bin_table(self) -> Table:
@@ -263,11 +262,9 @@ class FrequencyFigures:
             strokeWidth=1.6, clip=True
         )
         text = (
-            f"{SMOOTHING} The floor is the empirical H(next | context) at the train probe's targets, "
-            "from exact counts. "
-            "It is biased downward at small r, to exactly 0 at r = 1, and a model that sees more than "
-            "the context "
-            "can go under it. The count table predicts from those counts alone."
+            f"{SMOOTHING} The floor is the empirical H(next | context) at the train probe's targets, from "
+            "exact counts. It is biased downward at small r, to exactly 0 at r = 1, and a model that sees "
+            "more than the context can go under it. The count table predicts from those counts alone."
         )
         chart = toggled("series", dots.encode(tooltip=tips("r", "series", "loss", *BEHIND)), lines)
         return Figure(

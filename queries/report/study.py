@@ -43,9 +43,9 @@ def add_study(page: Page, database: Database, run: str, control: str | None, bes
         page.findings += _findings(figures, paired)
         page.add(
             "The gap",
-            "r is how often a target's exact context occurs in the train corpus. The gap is mean val "
-            "loss less mean "
-            "train loss, with weights frozen. A model that only memorises shows it most where r is small.",
+            "r is how often a target's exact context occurs in the train corpus. "
+            "The gap is mean val loss less mean train loss, with weights frozen. "
+            "A model that only memorises shows it most where r is small.",
             figures.binned_gap(),
             figures.bin_table(),
             figures.spread_table(),
@@ -72,9 +72,9 @@ def add_study(page: Page, database: Database, run: str, control: str | None, bes
             database,
             run,
             "Injection RMS",
-            "What each table adds to the hidden state, with the token embedding for scale; train "
-            "solid, val dashed. "
-            "Norms that grow with the gap are a correlation, and do not show that one causes the other.",
+            "What each table adds to the hidden state, with the token embedding for scale; train solid, "
+            "val dashed. Norms that grow with the gap are a correlation, and do not show that one causes "
+            "the other.",
         ),
         other
         and training.norms(
