@@ -38,6 +38,11 @@ def add_curriculum(page: Page, database: Database, runs: Sequence[str]) -> None:
         "This verifies a mechanism: that a state can hold and transform what a cleared screen showed. "
         "It gives no language ability."
     )
+    if stored["config"]["network"] == "stack":
+        page.notices.append(
+            f"{run}'s network is given a stack and a layout in columns, and learns what goes in them. "
+            "Its reach to unseen lengths owes much to that structure."
+        )
     if len(stages):
         chosen = (
             f" It is the network of step {stored['chosen_step']:,}, chosen on separate development trials."
