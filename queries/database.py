@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 POOLS = 2003
+JOIN_CHOOSERS = "join_order,build_side_probe_side"
+ONE_TRACED_STEP = re.compile(r"\bfrom\s+trace\w*\s+where\s.*\bstep\s*(=|in\b)", re.IGNORECASE | re.DOTALL)
 READS = re.compile(
     r"(?<=from )\w+|(?<=join )\w+|\w+(?=\()|(?<=gaps\()\w+"
 )  # the views and macros that a definition uses
@@ -73,6 +75,9 @@ class Database:
             words = re.findall(r"\w+", query.lower())
             lists_tables = "information_schema" in words or words[:1] == ["show"]
             self._create(self._definitions if lists_tables else words)
+            # DuckDB overrates the size of one step, and would hold every target's identity in memory.
+            as_written = ONE_TRACED_STEP.search(query) and words.count("from") == 1
+            self.connection.execute(f"set disabled_optimizers = '{JOIN_CHOOSERS if as_written else ''}'")
             result = self.connection.sql(query, params=parameters)
             return pl.DataFrame() if result is None else pl.DataFrame(result)
         except (duckdb.Error, pl.exceptions.PolarsError) as error:
