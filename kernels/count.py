@@ -6,7 +6,8 @@ import numpy as np
 
 from .compiled import cores, kernel, on_all_cores
 from .errors import GramgapError
-from .keys import MAX_ORDER, Packing, read_only
+from .keys import Packing, read_only
+from .limits import MAX_ORDER
 from .lookup import Counts
 
 DENSE_BITS = 18  # keys this short get a bucket each, and need no sort

@@ -7,9 +7,7 @@ import numpy as np
 
 from .compiled import kernel
 from .errors import GramgapError
-
-MAX_ORDER = 9
-MAX_VOCAB_SIZE = 1 << 31
+from .limits import MAX_ORDER, MAX_VOCAB_SIZE
 
 
 @dataclass(frozen=True)
@@ -24,7 +22,7 @@ class Packing:
         if not 1 <= self.order <= MAX_ORDER:
             raise GramgapError(f"An order of {self.order} cannot be counted. Choose 1 to {MAX_ORDER}.")
         if not 1 <= self.vocab_size <= MAX_VOCAB_SIZE:
-            raise GramgapError(f"A vocabulary must hold 1 to 2^31 tokens, not {self.vocab_size:,}.")
+            raise GramgapError(f"A vocabulary must hold 1 to 2^31 - 1 tokens, not {self.vocab_size:,}.")
 
     @property
     def length(self) -> int:

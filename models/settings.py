@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
 from ..kernels.errors import GramgapError
+from ..kernels.limits import MAX_ORDER
 
-MAX_ORDER = 9
 ORDER_NAMES = {1: "unigram", 2: "bigram", 3: "trigram"}
 ORDER_ACTIONS = ("reshuffle", "replay")
 TABLE_ACTIONS = ("freeze_tables", "reset_tables", "reseed_hash", "mask_rows")

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from ..kernels.errors import GramgapError
+from ..kernels.limits import MAX_ORDER
 from .files import fingerprint
 from .schemas import SCHEMAS
 from .store import Artefact, Kind, Warehouse
@@ -251,7 +252,11 @@ class Catalog:
                 yield {"path": path, "corpus": name, "corpus_id": id, "split": split}
 
     def _count_files(self, with_target: bool) -> Iterator[Row]:
-        orders = {self.order(run) for run in self.runs.values()} if self._scope is not None else range(1, 10)
+        orders = (
+            {self.order(run) for run in self.runs.values()}
+            if self._scope is not None
+            else range(1, MAX_ORDER + 1)
+        )
         for counts in self.warehouse.all("counts"):
             if counts["with_target"] == with_target and (order := counts["order"]) in orders:
                 facts = {"corpus_id": counts["corpus"], "n": order, "key": tuple(counts["columns"][:order])}

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ..kernels.limits import MAX_ORDER
 from .catalog import FREQUENCIES, TARGETS, TRIALS, frequencies_id
 from .corpus import Corpus, Split, SplitName
 from .counts import count_corpus
@@ -16,7 +17,6 @@ from .rows import ROW_GROUP, Columns, write_rows
 from .store import Artefact, Warehouse
 
 OWN_TOKENS = "tokens.npy"
-DEEPEST = 9  # no context is longer, so a greater depth says nothing more
 
 
 def store_sample(
@@ -41,7 +41,7 @@ def store_sample(
         for chunk in chunks:
             idx = np.arange(size, size := size + len(chunk["place"]))
             known = _locate(corpus.split(origin), chunk) if isinstance(origin, str) else {}
-            yield {**known, **chunk, "idx": idx, "depth": np.minimum(chunk["depth"], DEEPEST)}
+            yield {**known, **chunk, "idx": idx, "depth": np.minimum(chunk["depth"], MAX_ORDER)}
 
     def write(folder: Path) -> dict[str, Any]:
         write_rows(folder / TARGETS, "targets", rows())

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from ...kernels.errors import GramgapError
+from ...kernels.limits import MAX_VOCAB_SIZE
 from ..files import checksum, fingerprint
 from ..readers.binary import DTYPES
 from ..readers.discovery import discover
 from ..readers.formats import ALIASES, FORMATS
 from ..readers.records import Reading
-from ..readers.stream import MAX_VOCAB, Stream
+from ..readers.stream import Stream
 from .splitting import SeededSplit
 from .tokenising import load_tokenizer, vocab_size_of
 from .writer import DEFAULT_VOCAB, Writer, holds_text
@@ -80,9 +81,9 @@ class Request:
 
 
 def _check_values(reading: Reading) -> None:
-    if reading.vocab_size is not None and not 0 < reading.vocab_size <= MAX_VOCAB:
-        raise GramgapError(f"--vocab-size must be from 1 to {MAX_VOCAB:,}, not {reading.vocab_size:,}.")
-    size = reading.vocab_size or MAX_VOCAB
+    if reading.vocab_size is not None and not 0 < reading.vocab_size <= MAX_VOCAB_SIZE:
+        raise GramgapError(f"--vocab-size must be from 1 to {MAX_VOCAB_SIZE:,}, not {reading.vocab_size:,}.")
+    size = reading.vocab_size or MAX_VOCAB_SIZE
     if reading.separator is not None and not 0 <= reading.separator < size:
         raise GramgapError(
             f"--separator must be a token id from 0 to {size - 1:,}, not {reading.separator:,}."

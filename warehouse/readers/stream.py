@@ -9,12 +9,11 @@ from typing import cast
 import pyarrow as pa
 
 from ...kernels.errors import GramgapError
+from ...kernels.limits import MAX_VOCAB_SIZE
 from .binary import run_on
 from .discovery import File
 from .formats import FORMATS
 from .records import Reading, Skipped, Text, Tokens
-
-MAX_VOCAB = (1 << 31) - 1
 
 
 class Stream:
@@ -67,7 +66,7 @@ class Stream:
             ) from error
 
     def _check_ids(self, record: Tokens, path: Path) -> None:
-        size = self.reading.vocab_size or MAX_VOCAB
+        size = self.reading.vocab_size or MAX_VOCAB_SIZE
         for id in (int(record.ids.min(initial=0)), int(record.ids.max(initial=0))):
             if not 0 <= id < size:
                 raise GramgapError(
