@@ -27,7 +27,8 @@ def main():
     text, name = args.text or warehouse / "stdlib.jsonl", args.text.stem if args.text else "stdlib"
     if not args.text:
         warehouse.mkdir(parents=True, exist_ok=True)
-        text.write_text("".join(json.dumps({"text": each.text}) + "\n" for each in stdlib_documents(None)))
+        train, val = stdlib_documents()
+        text.write_text("".join(json.dumps({"text": each.text}) + "\n" for each in train + val))
     corpus = api.ingest(name, text, warehouse=warehouse)
     print(f"{text}: {len(corpus.train.tokens):,} train tokens, on {os.cpu_count()} cores")
     arguments = {

@@ -10,7 +10,6 @@ from ...warehouse.corpus import Corpus
 from ...warehouse.export import export
 from ...warehouse.files import fingerprint
 from ...warehouse.ingestion.request import Request
-from ...warehouse.ingestion.splitting import SeededSplit
 from ...warehouse.ingestion.stdlib import stdlib_documents
 from ...warehouse.ingestion.synthetic import MarkovSource
 from ...warehouse.ingestion.writer import Writer
@@ -52,11 +51,12 @@ def builtin_corpus(
     vocab_size: int = 2048, documents: int | None = None, *, warehouse: WarehouseLike = None
 ) -> Corpus:
     """The running Python's standard library, or a seeded subset of at most so many `documents` of it."""
-    texts = stdlib_documents(documents)
-    id = fingerprint("stdlib", texts, vocab_size)
+    train, val = stdlib_documents(documents)
+    id = fingerprint("stdlib", train, val, vocab_size)
 
     def write(folder: Path, progress: Callable[[str], None]) -> dict[str, Any]:
-        return Writer(texts, SeededSplit(), vocab_size=vocab_size, progress=progress).write(folder)
+        facts = Writer(train, val, vocab_size=vocab_size, progress=progress).write(folder)
+        return facts | {"pieces": True}  # a module is cut into many documents
 
     return _publish(Warehouse(warehouse), f"stdlib-{id[:6]}", id, write)
 

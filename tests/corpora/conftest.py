@@ -42,4 +42,4 @@ def refusal(ingest, tmp_path):
 
 @pytest.fixture(scope="session")
 def code():
-    return [document.text for document in stdlib_documents(300)]
+    return [document.text for side in stdlib_documents(300) for document in side]

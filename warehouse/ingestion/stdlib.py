@@ -3,6 +3,7 @@
 import os
 import re
 import sysconfig
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from ...kernels.errors import GramgapError
 from ..readers.records import Text
 
 CHARACTERS = 1200
+HELD_OUT = 5  # one module in so many, by size. A tenth would be too few modules for an interval.
 # Tests, other people's packages, and tables that a program wrote.
 LEFT_OUT = re.compile(
     r"tests?|idle_test|(site|dist)-packages|__pycache__|config-.*|encodings|pydoc_data|"
@@ -19,8 +21,11 @@ LEFT_OUT = re.compile(
 )
 
 
-def stdlib_documents(wanted: int | None = None) -> list[Text]:
-    """All of them, or a seeded subset in the same order. The source is the top-level module."""
+def stdlib_documents(wanted: int | None = None) -> tuple[list[Text], list[Text]]:
+    """Train and val: all documents, or a seeded subset in the same order. The source is the top-level module.
+
+    A module is wholly on one side, since its parts share their names and their author's habits.
+    """
     root = Path(sysconfig.get_path("stdlib"))
     documents = [
         Text(text, path.relative_to(root).parts[0].removesuffix(".py"))
@@ -29,13 +34,21 @@ def stdlib_documents(wanted: int | None = None) -> list[Text]:
     ]
     if not documents:
         raise GramgapError(f"This Python keeps no source files in {root}. Ingest a corpus of your own.")
+    if wanted is not None and wanted < 2:
+        raise GramgapError(f"The built-in corpus needs at least 2 documents, not {wanted}.")
+    by_size = [module for module, _ in Counter(each.source for each in documents).most_common()]
+    held_out = set(by_size[HELD_OUT - 1 :: HELD_OUT])
+    train = [each for each in documents if each.source not in held_out]
+    in_train = {each.text for each in train}
+    val = [each for each in documents if each.source in held_out and each.text not in in_train]
     if wanted is None:
-        return documents
-    if wanted < 1:
-        raise GramgapError(f"The built-in corpus needs at least 1 document, not {wanted}.")
-    return [
-        documents[index] for index in sorted(np.random.RandomState(0).permutation(len(documents))[:wanted])
-    ]
+        return train, val
+    of_val = max(1, wanted * len(val) // len(documents))
+    return _subset(train, wanted - of_val), _subset(val, of_val)
+
+
+def _subset(documents: list[Text], size: int) -> list[Text]:
+    return [documents[index] for index in sorted(np.random.RandomState(0).permutation(len(documents))[:size])]
 
 
 def _modules(root: Path) -> Iterator[Path]:
