@@ -50,7 +50,7 @@ PEERS = ["dense", "sparse"] + ["sparse-bf16"] * (Runtime.choose(Train()).precisi
 def trainer_for(tokens, vocab, settings, **train):
     settings = replace(settings, train=replace(settings.train, **{"steps": 10**6, **train}))
     windows = Windows.whole(Stream(tokens % vocab, np.array([0, len(tokens)]), vocab), settings.model.length)
-    dataset = Dataset(windows, windows.first(1), windows.first(1), None)
+    dataset = Dataset(windows, windows, windows, None)
     return Trainer(GPT(settings, vocab), dataset, Runtime.choose(settings.train))
 
 

@@ -53,7 +53,16 @@ def full() -> Settings:
         blocks=Blocks(count=250 * 72 * 409),
         model=Model(layers=8, heads=6, width=768, length=2048),
         tables=Tables(orders=(2, 2, 2, 2, 3, 3, 3), hashes=2, lr=0.004, beta2=0.999),
-        train=Train(epochs=8, batch=72, accumulation=4, lr=0.004, betas=(0.8, 0.95)),
+        train=Train(
+            epochs=8,
+            batch=72,
+            accumulation=4,
+            lr=0.004,
+            betas=(0.8, 0.95),
+            warmup=700,
+            decay=(700, 2000),
+            clip=1.0,
+        ),
         probe=Probe(
             steps=(100, 200, 400, 600, 800, 1000, 1500, 2000), sequences=144, trace=True, trace_batches=4
         ),

@@ -9,6 +9,7 @@ from .sequences import BlockRows, Sequences, Stream, Trainable, Windows
 from .settings import Settings, require
 
 FEWEST_DOCUMENTS = 256  # a probe of long documents takes a part of this many, rather than all of a few
+MOST_WINDOWS = 3  # that a probe takes, for each that `probe.sequences` asks for
 
 Weight = Callable[[Stream, np.ndarray], np.ndarray]  # (stream, places) -> chance of keeping each
 
@@ -22,7 +23,22 @@ class Dataset:
 
 
 def sample_documents(stream: Stream, starts: np.ndarray, length: int, rows: int, seed: list[int]) -> Windows:
-    return Windows(stream, length, sample_spans(starts, rows * length, min(FEWEST_DOCUMENTS, rows), seed))
+    """Documents that hold about `rows` windows' worth of targets, each where training would find it."""
+    budget, fewest = rows * length, min(FEWEST_DOCUMENTS, rows)
+    while True:
+        probe = Windows(stream, length, sample_spans(starts, budget, fewest, seed))
+        if len(probe) <= MOST_WINDOWS * rows:
+            return probe
+        budget = budget * 3 // 4  # a short document still takes a whole window to score
+
+
+def sample_windows(stream: Stream, length: int, rows: int, seed: list[int]) -> Windows:
+    """Whole windows, for a trace, whose cost at every step must be `rows` and no more."""
+    windows = -(-len(stream.tokens) // length)
+    firsts = np.sort(np.random.default_rng(seed).choice(windows, min(rows, windows), replace=False)) * length
+    return Windows(
+        stream, length, np.stack([firsts, np.minimum(firsts + length, len(stream.tokens))], axis=1)
+    )
 
 
 def sample_spans(starts: np.ndarray, budget: int, fewest: int, seed: list[int]) -> np.ndarray:
@@ -45,14 +61,11 @@ def sample_spans(starts: np.ndarray, budget: int, fewest: int, seed: list[int]) 
 def text_dataset(settings: Settings, train: Stream, val: Stream, starts: dict[str, np.ndarray]) -> Dataset:
     length, probe, seed = settings.model.length, settings.probe, settings.data.seed
     traced_rows = probe.trace_batches * settings.train.batch
-    val_trace = None
-    if probe.trace:
-        val_trace = sample_documents(val, starts["val"], length, traced_rows, [seed, 2]).first(traced_rows)
     return Dataset(
         Windows.whole(train, length),
         sample_documents(train, starts["train"], length, probe.sequences, [seed, 0]),
         sample_documents(val, starts["val"], length, probe.sequences, [seed, 1]),
-        val_trace,
+        sample_windows(val, length, traced_rows, [seed, 2]) if probe.trace else None,
     )
 
 

@@ -52,11 +52,14 @@ class Targets(NamedTuple):
 
 @dataclass(frozen=True)
 class Windows:
-    """Spans of a stream, joined and cut into windows. The last window is padded."""
+    """A stream cut into windows at every multiple of `length`, of which just some spans are scored.
+
+    A target has the same window and position whatever the spans, so a probe scores it as training sees it.
+    """
 
     stream: Stream
     length: int
-    spans: np.ndarray  # [spans, 2]: first place, last place + 1
+    spans: np.ndarray  # [spans, 2], ascending: first place, last place + 1
 
     @classmethod
     def whole(cls, stream: Stream, length: int) -> "Windows":
@@ -66,34 +69,40 @@ class Windows:
     def _offsets(self) -> np.ndarray:
         return np.concatenate([[0], np.cumsum(self.spans[:, 1] - self.spans[:, 0])])
 
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        """The first place of each window that holds a target."""
+        firsts, lasts = self.spans[:, 0] // self.length, (self.spans[:, 1] - 1) // self.length
+        firsts[1:] += firsts[1:] == lasts[:-1]  # a window that two spans share is taken once
+        sizes = lasts - firsts + 1
+        return (np.repeat(firsts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())) * self.length
+
+    def _scored_before(self, places: np.ndarray) -> np.ndarray:
+        span = np.maximum(np.searchsorted(self.spans[:, 0], places, side="right") - 1, 0)
+        into_span = np.maximum(places - self.spans[span, 0], 0)
+        return np.minimum(self._offsets[span] + into_span, self._offsets[span + 1])
+
     @property
     def size(self) -> int:
         """How many targets are scored."""
         return int(self._offsets[-1])
 
     def __len__(self) -> int:
-        return -(-self.size // self.length)
+        return len(self._starts)
 
     def count(self, rows: np.ndarray) -> int:
-        return int(np.minimum(self.size - rows * self.length, self.length).sum())
-
-    def first(self, rows: int) -> "Windows":
-        room = np.maximum(rows * self.length - self._offsets[:-1], 0)
-        spans = np.stack([self.spans[:, 0], np.minimum(self.spans[:, 1], self.spans[:, 0] + room)], axis=1)
-        return Windows(self.stream, self.length, spans[room > 0])
+        starts = self._starts[rows]
+        return int((self._scored_before(starts + self.length) - self._scored_before(starts)).sum())
 
     def cells(self, rows: np.ndarray) -> Cells:
         column = np.arange(self.length)
-        offset = rows[:, None] * self.length + column
-        real = offset < self.size
-        offset = np.minimum(offset, self.size - 1)
-        span = np.searchsorted(self._offsets, offset, side="right") - 1
-        into_span = offset - self._offsets[span]
-        place = self.spans[span, 0] + into_span
+        edges = self._starts[rows, None] + np.arange(self.length + 1)
+        before = self._scored_before(edges)
+        idx = np.where(np.diff(before) > 0, before[:, :-1], -1)
+        place = np.minimum(edges[:, :-1], len(self.stream.tokens) - 1)  # the last window is padded
         reach = self.stream.depth(place)
-        run = np.minimum(column, into_span)  # cells since the window or span began
-        visible, resets = np.minimum(reach, run + 1), np.minimum(reach, run) == 0
-        return Cells(place, self.stream.tokens[place], reach, visible, resets, np.where(real, offset, -1))
+        visible, resets = np.minimum(reach, column + 1), np.minimum(reach, column) == 0
+        return Cells(place, self.stream.tokens[place], reach, visible, resets, idx)
 
     def targets(self, rows: np.ndarray) -> Targets:
         return Targets.among(self.cells(rows))
@@ -150,7 +159,8 @@ class BlockRows:
 class SlidingRows:
     """One document a row, for models that were not trained on our windows.
 
-    A span too long for one row is scored half a row at a time, with the half before it as context.
+    A document too long for one row is scored half a row at a time, with the half before it as context.
+    The rows are cut from its start, so a target has the same context whatever the spans.
     """
 
     stream: Stream
@@ -163,9 +173,9 @@ class SlidingRows:
         """[rows, 3]: the first cell's place, the first scored place, and the end. The longest come first."""
         rows, floors = [], self.spans[:, 0] - self.stream.depth(self.spans[:, 0]) + (not self.has_start)
         for (first, end), floor in zip(self.spans.tolist(), floors.tolist(), strict=True):
-            first = max(first, floor)
+            first, stride = max(first, floor), self.length - self.length // 2
             while first < end:
-                begin = max(floor, first - self.length // 2)
+                begin = floor + max(first - floor - self.length // 2, 0) // stride * stride
                 rows.append((begin, first, first := min(end, begin + self.length)))
         return np.array(sorted(rows, key=lambda row: row[0] - row[2]), np.int64).reshape(-1, 3)
 

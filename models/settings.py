@@ -113,6 +113,7 @@ class Train(Section):
     weight_decay: float = within(0, 10, 0.1)
     warmup: int = within(0, 10**8, 0)
     decay: tuple[int, int] | None = within(0, 10**8, None)  # steps, never fractions of the run's length
+    clip: float | None = within(1e-6, 10**6, None)
     device: str = "auto"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     threads: int | None = within(1, 1024, None)

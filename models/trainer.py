@@ -124,6 +124,8 @@ class Trainer:
     def _update_backbone(self, gradients: list[Tensor], factor: float) -> None:
         for weight, gradient in zip(self.backbone, gradients, strict=True):
             weight.grad = gradient.contiguous()  # the fused kernel reads it in the weight's layout
+        if self.settings.train.clip:
+            torch.nn.utils.clip_grad_norm_(self.backbone, self.settings.train.clip)
         for group in self.adamw.param_groups:
             group["lr"] = factor * self.settings.train.lr
         self.adamw.step()

@@ -3,6 +3,7 @@
 import json
 import re
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -14,16 +15,12 @@ from ..kernels.errors import GramgapError
 from ..warehouse.catalog import Catalog, Row, Source
 from ..warehouse.store import Warehouse
 from .bins import bin_definitions
+from .parsing import EVERYTHING, literal, names_used
 
 if TYPE_CHECKING:
     import polars as pl
 
 POOLS = 2003
-JOIN_CHOOSERS = "join_order,build_side_probe_side"
-ONE_TRACED_STEP = re.compile(r"\bfrom\s+trace\w*\s+where\s.*\bstep\s*(=|in\b)", re.IGNORECASE | re.DOTALL)
-READS = re.compile(
-    r"(?<=from )\w+|(?<=join )\w+|\w+(?=\()|(?<=gaps\()\w+"
-)  # the views and macros that a definition uses
 
 
 @cache
@@ -48,7 +45,7 @@ class Database:
     ) -> None:
         warehouse.require()
         self.catalog = Catalog(warehouse, runs, order)
-        self._sources = {f"stored_{name}": source for name, source in self.catalog.sources().items()}
+        self._sources = self.catalog.sources()
         self._definitions = definitions() | bin_definitions(bins)
         self._created: set[str] = set()
         self._spill = tempfile.TemporaryDirectory(prefix="gramgap-")
@@ -72,16 +69,22 @@ class Database:
         import polars as pl
 
         try:
-            words = re.findall(r"\w+", query.lower())
-            lists_tables = "information_schema" in words or words[:1] == ["show"]
-            self._create(self._definitions if lists_tables else words)
-            # DuckDB overrates the size of one step, and would hold every target's identity in memory.
-            as_written = ONE_TRACED_STEP.search(query) and words.count("from") == 1
-            self.connection.execute(f"set disabled_optimizers = '{JOIN_CHOOSERS if as_written else ''}'")
+            names = names_used(query)
+            self._create(self._definitions if EVERYTHING in names else names)
             result = self.connection.sql(query, params=parameters)
-            return pl.DataFrame() if result is None else pl.DataFrame(result)
+            if result is None:
+                return pl.DataFrame()
+            for column in (column for column, times in Counter(result.columns).items() if times > 1):
+                raise GramgapError(
+                    f"The result has several columns named {column!r}. Rename all but one with AS."
+                )
+            return pl.DataFrame(result)
         except (duckdb.Error, pl.exceptions.PolarsError) as error:
             raise GramgapError(self._explain(error)) from error
+
+    @property
+    def has_read_probes(self) -> bool:
+        return any(name.endswith("_scores") for name in self._created)
 
     def keep(self, *views: str) -> None:
         """Compute views once, for all the queries that follow."""
@@ -104,17 +107,17 @@ class Database:
                 self._created.add(name)
             elif name in self._definitions:
                 self._created.add(name)
-                self._create(READS.findall(re.sub(r"--.*", "", self._definitions[name])))
+                self._create(names_used(self._definitions[name]))
                 self.connection.execute(self._definitions[name])
 
     def _create_source(self, name: str, source: Source) -> None:
-        rows = sorted(source.rows(), key=lambda row: row.get("key", ()))
+        rows = sorted(source.rows(), key=lambda row: row.get("layout", ()))
         facts = [
             {"file": file} | {fact: row.get(fact) for fact in source.facts} for file, row in enumerate(rows)
         ]
         shape = json.dumps([{"file": "uint64"} | source.facts])
         self.connection.execute(
-            f"create table {name}_facts as select unnest(from_json({_text(json.dumps(facts))}, "
+            f"create table {name}_facts as select unnest(from_json({literal(json.dumps(facts))}, "
             f"'{shape}'), max_depth := 2)"
         )
         if not source.columns:
@@ -123,25 +126,18 @@ class Database:
             empty = ", ".join(f"null::{type} as {column}" for column, type in source.columns.items())
             select = f"select {', '.join(source.facts)}, {empty} from {name}_facts"
         else:
-            keys = dict.fromkeys(row.get("key") for row in rows)
-            select = " union all ".join(_scan(name, source, rows, key) for key in keys)
+            layouts = dict.fromkeys(row.get("layout", ()) for row in rows)
+            select = " union all ".join(_scan(name, source, rows, layout) for layout in layouts)
         self.connection.execute(f"create view {name} as {select}")
 
 
-def _scan(name: str, source: Source, rows: list[Row], key: tuple[str, ...] | None) -> str:
+def _scan(name: str, source: Source, rows: list[Row], layout: tuple[tuple[str, str], ...]) -> str:
     """Read the files that have one layout, each with its facts."""
-    numbers = [number for number, row in enumerate(rows) if row.get("key") == key]
+    numbers = [number for number, row in enumerate(rows) if row.get("layout", ()) == layout]
     # DuckDB would read *, ? and [ in a path as a glob, and a key=value folder as a column.
-    paths = ", ".join(_text(re.sub(r"[*?[]", r"[\g<0>]", str(rows[number]["path"]))) for number in numbers)
-    columns = [
-        f"[{', '.join(key)}] as context" if key and each == "context" else each for each in source.columns
-    ]
+    paths = ", ".join(literal(re.sub(r"[*?[]", r"[\g<0>]", str(rows[number]["path"]))) for number in numbers)
+    columns = [f"{dict(layout).get(column, column)} as {column}" for column in source.columns]
     return (
         f"select {', '.join([*source.facts, *columns])} from read_parquet([{paths}], hive_partitioning = "
         f"false) as files join {name}_facts on files.file_index + {numbers[0]} = file"
     )
-
-
-def _text(value: str) -> str:
-    """A string literal. Binding a parameter would import numpy, and a view cannot hold one."""
-    return "'" + value.replace("'", "''") + "'"

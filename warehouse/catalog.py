@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
@@ -10,7 +9,9 @@ from typing import Any
 from ..kernels.errors import GramgapError
 from ..kernels.limits import MAX_ORDER
 from .files import fingerprint
-from .schemas import SCHEMAS
+from .outdated import has_old_probe
+from .relations import Differences, differences, recorded_variants, retrains_of, with_controls, with_retrains
+from .schemas import ADDED_IN_FORMAT_2, SCHEMAS
 from .store import Artefact, Kind, Warehouse
 
 TARGETS, FREQUENCIES, TRIALS = "targets.parquet", "frequencies.parquet", "trials.parquet"
@@ -24,13 +25,18 @@ def _strings(names: str) -> dict[str, str]:
 
 JSON_FACTS = ("config", "runtime", "retrains", "axes")
 RUN_FACTS = {
-    **_strings("run study corpus control state error id corpus_id version variant"),
+    **_strings("run study corpus control state error id corpus_id version code variant"),
     **dict.fromkeys(JSON_FACTS, "string"),
     **dict.fromkeys(["n", "seed", "steps", "bytes", "vocab_size", "parameters"], "int64"),
+    **dict.fromkeys(["old_probe", "traces_val"], "bool"),
 }
+CONTROL_FACTS = _strings("run control control_variant") | {"confounds": "string[]"}
 SAMPLE = {"sample": "int32"}
+PLACED = SAMPLE | {"text_hash": "int64"}
 SCORED = SAMPLE | _strings("run split")
+AUDITED = SCORED | _strings("pathway mode")
 COUNTED = _strings("corpus corpus_id") | {"n": "int32"}
+CONTEXT_COLUMNS = {"context": "int32[]", "r": "int64"}
 DOCUMENT_COLUMNS = {"doc": "int64", "length": "int64", "source": "string", "continues": "bool"}
 
 
@@ -42,30 +48,11 @@ def writer_lock(run: str, tag: str = "") -> str:
     return f"writer-{run}{tag}"
 
 
-def with_controls(warehouse: Warehouse, runs: Sequence[str]) -> list[str]:
-    """The runs, then those of their controls that exist."""
-    known = warehouse.names("runs")
-    controls = [warehouse.record("runs", run).get("control") for run in runs]
-    return list(dict.fromkeys([*runs, *(control for control in controls if control in known)]))
-
-
-def with_retrains(warehouse: Warehouse, name: str) -> list[str]:
-    """The run, and all that differ from it only in their seed or in lacking some of its pathways."""
-    run = warehouse.named("runs", name).manifest
-    variants = {run.get("variant"), *run.get("retrains", {}).values()} - {None}
-    related = [name]
-    for each, record in warehouse.names("runs").items():
-        with suppress(GramgapError):  # damage to an unrelated run is no reason to fail
-            if each != name and warehouse.get("runs", record["id"]).manifest.get("variant") in variants:
-                related.append(each)
-    return related
-
-
 @dataclass(frozen=True)
 class Source:
     """`rows` give the `facts`. With `columns`, each row has a `path` too, to a file of those columns.
 
-    A row's `key` names the columns of its file that together are the column `context`.
+    A row's `layout` pairs each column that its file lacks with the SQL that stands in for it.
     """
 
     facts: dict[str, str]
@@ -101,31 +88,45 @@ class Catalog:
         return {name: self.get("runs", record["id"]) for name, record in self.records.items()}
 
     def sources(self) -> dict[str, Source]:
-        def files(facts: dict[str, str], rows: Callable[..., Iterator[Row]], table: str, *by: Any) -> Source:
-            return Source(facts, partial(rows, *by or [table]), SCHEMAS[table])
-
-        audited, context = SCORED | _strings("pathway mode"), {"context": "int32[]", "r": "int64"}
-        return {
-            **{
-                each: files(SCORED, self._run_files, each) for each in ("scores", "trace", "answers", "films")
-            },
-            **{
-                each: files(_strings("run"), self._run_files, each)
-                for each in ("steps", "injections", "occupancy")
-            },
+        """`stored_` tables hold just the runs in view. Paired views read wider ones, by other names."""
+        stored = {
             "runs": Source(RUN_FACTS, self._run_facts),
-            "audits": files(audited, self._audit_files, "scores"),
-            "audit_answers": files(audited, self._audit_files, "answers"),
+            "controls": Source(CONTROL_FACTS, self._control_facts),
+            "audits": Source(AUDITED, partial(self._audit_files, "scores"), SCHEMAS["scores"]),
+            "audit_answers": Source(AUDITED, partial(self._audit_files, "answers"), SCHEMAS["answers"]),
             "samples": Source(SAMPLE | _strings("id corpus_id split origin unit"), self._sample_facts),
-            "targets": files(SAMPLE, self._sample_files, "targets", TARGETS, False),
-            "traced_targets": files(SAMPLE, self._sample_files, "targets", TARGETS, True),
-            "trials": files(SAMPLE, self._sample_files, "trials", TRIALS, False),
-            "frequencies": files(SAMPLE, self._frequency_files, "frequencies", False),
-            "traced_frequencies": files(SAMPLE, self._frequency_files, "frequencies", True),
+            "targets": Source(PLACED, partial(self._target_files, False), SCHEMAS["targets"]),
+            "traced_targets": Source(PLACED, partial(self._target_files, True), SCHEMAS["targets"]),
+            "trials": Source(SAMPLE, self._trial_files, SCHEMAS["trials"]),
+            "frequencies": Source(SAMPLE, partial(self._frequency_files, False), SCHEMAS["frequencies"]),
+            "traced_frequencies": Source(
+                SAMPLE, partial(self._frequency_files, True), SCHEMAS["frequencies"]
+            ),
             "documents": Source(_strings("corpus corpus_id split"), self._document_files, DOCUMENT_COLUMNS),
-            "contexts": Source(COUNTED, partial(self._count_files, False), context),
-            "continuations": Source(COUNTED, partial(self._count_files, True), context | {"target": "int32"}),
+            "contexts": Source(COUNTED, partial(self._count_files, False), CONTEXT_COLUMNS),
+            "continuations": Source(
+                COUNTED, partial(self._count_files, True), CONTEXT_COLUMNS | {"target": "int32"}
+            ),
         }
+        for table in "scores", "trace", "answers", "films":
+            stored[table] = Source(SCORED, partial(self._run_files, table), SCHEMAS[table])
+        for table in "steps", "injections", "occupancy":
+            stored[table] = Source(_strings("run"), partial(self._run_files, table), SCHEMAS[table])
+
+        sources = {f"stored_{table}": source for table, source in stored.items()}
+        for prefix, widen in ("controlled", with_controls), ("retrained", with_retrains):
+            for table in "runs", "scores", "targets", "frequencies":
+                rows = partial(self._wider_rows, widen, table)
+                sources[f"{prefix}_{table}"] = Source(stored[table].facts, rows, stored[table].columns)
+        return sources
+
+    def _wider_rows(
+        self, widen: Callable[[Warehouse, Sequence[str]], list[str]], table: str
+    ) -> Iterator[Row]:
+        scope = None if self._scope is None else widen(self.warehouse, self._scope)
+        wider = Catalog(self.warehouse, scope, self._order)
+        wider._artefacts, wider._numbers = self._artefacts, self._numbers  # the same look, and the same joins
+        return wider.sources()[f"stored_{table}"].rows()
 
     # Runs
 
@@ -140,17 +141,60 @@ class Catalog:
         """The order of the contexts that its targets are grouped by; None for a run with no corpus."""
         return run.manifest.get("order") and (self._order or run["order"])
 
+    def variant(self, name: str, run: Artefact) -> str | None:
+        """What it has in common with the runs that differ from it only in their seed."""
+        return (
+            self._recorded_variants.get(name) if run["study"] == "recorded" else run.manifest.get("variant")
+        )
+
+    @cached_property
+    def _recorded_variants(self) -> dict[str, str]:
+        return recorded_variants(self.warehouse)
+
+    def control(self, name: str) -> tuple[str, Artefact] | None:
+        """If the run names one that is in the warehouse."""
+        control = self.records[name].get("control")
+        if not (control and self.warehouse.has_name("runs", control)):
+            return None
+        return control, self.get("runs", self.warehouse.record("runs", control)["id"])
+
+    def differences(self, name: str) -> Differences:
+        control = self.control(name)
+        return differences(name, self.runs[name], *control) if control else Differences([], [])
+
     def _run_facts(self) -> Iterator[Row]:
-        for name, run in self.runs.items():
-            facts = run.manifest | self.records[name]
-            yield facts | {
-                "run": name,
-                "state": self.state(run),
-                "n": self.order(run),
-                "steps": max((file["step"] for file in run["files"].values()), default=0),
-                "bytes": sum(file["bytes"] for file in run["files"].values()),
-                **{fact: json.dumps(facts[fact]) for fact in JSON_FACTS if facts.get(fact) is not None},
-            }
+        """A damaged run is listed as such. Any query of its rows fails."""
+        for name in self.warehouse.name_list("runs") if self._scope is None else self.records:
+            try:
+                yield self._facts_of(name)
+            except GramgapError as error:
+                yield {"run": name, "state": "damaged", "error": str(error)}
+
+    def _facts_of(self, name: str) -> Row:
+        record = self.warehouse.record("runs", name)
+        run = self.get("runs", record["id"])
+        facts = run.manifest | record | {"retrains": retrains_of(run, record)}
+        return facts | {
+            "run": name,
+            "state": self.state(run),
+            "n": self.order(run),
+            "variant": self.variant(name, run),
+            "old_probe": has_old_probe(run),
+            "traces_val": run["study"] == "frequency" and run["config"]["probe"]["trace"],
+            "steps": max((file["step"] for file in run["files"].values()), default=0),
+            "bytes": sum(file["bytes"] for file in run["files"].values()),
+            **{fact: json.dumps(facts[fact]) for fact in JSON_FACTS if facts.get(fact) is not None},
+        }
+
+    def _control_facts(self) -> Iterator[Row]:
+        for name in self.runs:
+            if control := self.control(name):
+                yield {
+                    "run": name,
+                    "control": control[0],
+                    "control_variant": self.variant(*control),
+                    "confounds": self.differences(name).confounds,
+                }
 
     def _entries(self) -> Iterator[tuple[str, Artefact, str, Row]]:
         for name, run in self.runs.items():
@@ -165,11 +209,15 @@ class Catalog:
 
     @cached_property
     def audits(self) -> list[tuple[str, Artefact, Artefact]]:
-        audits = self.warehouse.all("audits")
+        """An audit that was made again on a later format's probe takes the place of the first."""
+        latest = {}
+        for audit in sorted(self.warehouse.all("audits"), key=lambda audit: audit.format):
+            baseline_of = audit["sample"] if audit["mode"] == "normal" else None
+            latest[audit["run"], audit["step"], audit["pathway"], audit["mode"], baseline_of] = audit
         return [
             (name, run, audit)
             for name, run in self.runs.items()
-            for audit in audits
+            for audit in latest.values()
             if audit["run"] == run.id
         ]
 
@@ -213,10 +261,28 @@ class Catalog:
             facts = self.get("samples", id).manifest
             yield {**facts, "sample": self._number(id, order), "id": id, "corpus_id": facts.get("corpus")}
 
-    def _sample_files(self, file: str, traced: bool) -> Iterator[Row]:
+    def _target_files(self, traced: bool) -> Iterator[Row]:
         for id, order in self.used(traced):
-            if file in (sample := self.get("samples", id))["files"]:
-                yield {"path": sample.path(file), "sample": self._number(id, order)}
+            sample = self.get("samples", id)
+            lacks = ADDED_IN_FORMAT_2["targets"] if sample.format == 1 else ()
+            yield {
+                "path": sample.path(TARGETS),
+                "sample": self._number(id, order),
+                "text_hash": self._text_hash(sample),
+                "layout": tuple((column, f"null::{SCHEMAS['targets'][column]}") for column in lacks),
+            }
+
+    def _text_hash(self, sample: Artefact) -> int:
+        """Of the tokens that its places index. Corpora that share a split share its targets."""
+        digest, origin = sample.id, sample.manifest.get("origin")
+        if origin in ("train", "val"):
+            digest = self.get("corpora", sample["corpus"])["files"][f"{origin}.tokens"]["sha256"]
+        return int(digest[:15], 16)
+
+    def _trial_files(self) -> Iterator[Row]:
+        for id, order in self.used(False):
+            if TRIALS in (sample := self.get("samples", id))["files"]:
+                yield {"path": sample.path(TRIALS), "sample": self._number(id, order)}
 
     def _frequency_files(self, traced: bool) -> Iterator[Row]:
         for (sample, order), name in self.used(traced).items():
@@ -259,7 +325,8 @@ class Catalog:
         )
         for counts in self.warehouse.all("counts"):
             if counts["with_target"] == with_target and (order := counts["order"]) in orders:
-                facts = {"corpus_id": counts["corpus"], "n": order, "key": tuple(counts["columns"][:order])}
+                context = f"[{', '.join(counts['columns'][:order])}]"
+                facts = {"corpus_id": counts["corpus"], "n": order, "layout": (("context", context),)}
                 for name, id in self._corpora.items():
                     if id == counts["corpus"]:
                         yield from (

@@ -100,6 +100,12 @@ class Corpus:
         return Split(np.asarray(tokens), pq.ParquetFile(self.artefact.path(documents_file(split))).read())
 
     @property
+    def in_pieces(self) -> bool:
+        """Whether gramgap cut its documents from longer texts. Format 1 shows it only in their borders."""
+        continued = (self.split(split).documents["continues"].to_numpy().any() for split in SPLITS)
+        return self.artefact.manifest.get("pieces", False) or any(continued)
+
+    @property
     def tokenizer_fingerprint(self) -> str | None:
         return self.artefact["files"].get(TOKENIZER, {}).get("sha256")
 

@@ -110,3 +110,8 @@ def count_corpus(
 
     id = fingerprint("counts", corpus.id, order, with_target)
     return StoredCounts(warehouse.build("counts", id, write, [corpus.artefact])).check(corpus)
+
+
+def count_both(warehouse: Warehouse, corpus: Corpus, order: int) -> tuple[StoredCounts, StoredCounts]:
+    """What every run needs: the counts of contexts, and of contexts with their targets."""
+    return count_corpus(warehouse, corpus, order), count_corpus(warehouse, corpus, order, with_target=True)

@@ -1,6 +1,5 @@
 """A corpus cut down to a token budget, so that r never includes text left out of training."""
 
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +8,8 @@ import pyarrow as pa
 
 from ..kernels.errors import GramgapError
 from .corpus import TOKENIZER, Corpus, documents_file, tokens_file, write_documents
-from .files import fingerprint
-from .store import Warehouse
+from .files import fingerprint, link_or_copy
+from .store import Artefact, Warehouse
 
 
 def within_budget(warehouse: Warehouse, corpus: Corpus, tokens: int) -> Corpus:
@@ -29,6 +28,18 @@ def within_budget(warehouse: Warehouse, corpus: Corpus, tokens: int) -> Corpus:
     )
     warehouse.give_name("corpora", name, id)
     return Corpus(name, artefact)
+
+
+def budget_notice(warehouse: Warehouse, corpus: Artefact) -> str | None:
+    """How much of the ingested text a budget left out, if it did."""
+    for kind, id in corpus.needs:
+        if corpus.id == fingerprint("budget", id, kept := corpus["tokens"]["train"]):
+            whole = warehouse.get(kind, id)["tokens"]["train"]
+            return (
+                f"Training takes {kept:,} of the corpus's {whole:,} train tokens; "
+                "--set data.tokens=none takes them all."
+            )
+    return None
 
 
 def _write(folder: Path, parent: Corpus, budget: int) -> dict[str, Any]:
@@ -54,13 +65,11 @@ def _write(folder: Path, parent: Corpus, budget: int) -> dict[str, Any]:
     }
     write_documents(folder, "train", pa.table(documents))
     for name in {tokens_file("val"), documents_file("val"), TOKENIZER} & facts["files"].keys():
-        try:
-            (folder / name).hardlink_to(parent.artefact.path(name))
-        except OSError:  # a file system without hard links
-            shutil.copyfile(parent.artefact.path(name), folder / name)
+        link_or_copy(parent.artefact.path(name), folder / name)
     note = f"Train is a seeded sample of {budget:,} of {len(train.tokens):,} tokens; r counts those alone."
     return {
         **facts,
+        "pieces": parent.in_pieces,
         "documents": {**facts["documents"], "train": len(kept)},
         "tokens": {**facts["tokens"], "train": budget},
         "notes": [*facts["notes"], note],

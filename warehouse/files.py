@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -24,6 +25,12 @@ def dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield from dotted(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}".lower(), value
+
+
+def differing(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> list[str]:
+    """The dotted keys whose values differ, or that only one has."""
+    ours, theirs = dict(dotted(ours)), dict(dotted(theirs))
+    return [key for key in {**ours, **theirs} if ours.get(key) != theirs.get(key)]
 
 
 def checksum(path: Path) -> str:
@@ -62,6 +69,15 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def link_or_copy(source: Path, target: Path) -> None:
+    """For a file that is never changed, so that a link is as good as a copy."""
+    target.unlink(missing_ok=True)
+    try:
+        target.hardlink_to(source)
+    except OSError:  # a file system without hard links
+        shutil.copyfile(source, target)
+
+
 def write_json(path: Path, value: Any) -> None:
     with replacing(path) as draft:
         draft.write_text(json.dumps(value), encoding="utf-8")
@@ -76,8 +92,18 @@ def manifest_seal(manifest: dict[str, Any]) -> str:
     return fingerprint({key: value for key, value in manifest.items() if key != "seal"})
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path, **holds: type) -> dict[str, Any]:
+    """An object, which `holds` at least these keys with values of these types."""
     try:
-        return json.loads(path.read_bytes())
+        value = json.loads(path.read_bytes())
     except (FileNotFoundError, ValueError) as error:
-        raise GramgapError(f"{path} is missing or damaged. Run `gramgap verify` for the remedy.") from error
+        raise damaged(path) from error
+    if not isinstance(value, dict) or not all(
+        isinstance(value.get(key), kind) for key, kind in holds.items()
+    ):
+        raise damaged(path)
+    return value
+
+
+def damaged(path: Path) -> GramgapError:
+    return GramgapError(f"{path} is missing or damaged. Run `gramgap verify` for the remedy.")

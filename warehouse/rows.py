@@ -13,7 +13,7 @@ from .schemas import SCHEMAS, TRACE_STEPS_PER_NAT
 Columns = Mapping[str, Any]  # arrays, masked where null; a scalar fills its column; a missing one is null
 
 ROW_GROUP = 1 << 18
-RISING = {"idx", "doc", "pos", "unit", "place", "visible"}
+RISING = {"idx", "doc", "pos", "place", "visible", "sequence_pos"}
 NOISY = {"loss", "rounded_loss", "target", "r", "r_target", "seen"}
 
 

@@ -4,7 +4,7 @@ import os
 import shutil
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -18,7 +18,7 @@ from safetensors.numpy import load_file, save_file
 from ..kernels.errors import GramgapError
 from .catalog import writer_lock
 from .corpus import Corpus
-from .files import checksum, seal, write_manifest
+from .files import checksum, fingerprint, link_or_copy, seal, write_manifest
 from .rows import Columns, round_for_trace, write_rows
 from .store import MANIFEST, Artefact, Warehouse
 
@@ -142,6 +142,7 @@ class RunWriter:
         except SafetensorError as error:
             path.unlink(missing_ok=True)
             raise OSError(f"Could not write {path}: {error}") from error
+        shutil.copymode(self.folder / MANIFEST, path)  # safetensors lets only its owner read it
         entry = {**seal(path), "table": CHECKPOINT, "step": step, "keep": keep}
         self.amend(lambda manifest: manifest["files"].update({path.name: entry}))
         self.keep_only(lambda file: file["table"] != CHECKPOINT or file["keep"] or file["step"] == step)
@@ -161,34 +162,34 @@ class RunWriter:
 
     def forget_from(self, step: int) -> None:
         """Drop this writer's rows of `step` and later, which a resumed loop is about to make again."""
-        run, replaced = self.run, {}
-        late = [
-            name
-            for name, file in run["files"].items()
-            if file["step"] >= step and name.endswith(f"{self.tag}.parquet")
-        ]
-        for name in late:
-            rows, entry = (
-                pq.ParquetFile(run.path(name)).read().filter(pc.field("step") < step),
-                run["files"][name],
-            )
+        files = self.run["files"].items()
+        late = [name for name, file in files if file["step"] >= step and name.endswith(f"{self.tag}.parquet")]
+        self.thin(dict.fromkeys(late, pc.field("step") < step))
+
+    def thin(self, conditions: Mapping[str, pc.Expression]) -> None:
+        """In one atomic step, replace each named file by its rows that meet a condition."""
+        run, kept = self.run, {}
+        for name, condition in conditions.items():
+            rows, entry = pq.ParquetFile(run.path(name)).read().filter(condition), run["files"][name]
             if len(rows):
+                tag = name.rpartition("-")[2]
                 last = pc.max(rows["step"]).as_py()  # type: ignore[attr-defined]
-                path = self.folder / f"until-{last}-{name}"
-                columns = {name: rows[name].combine_chunks() for name in rows.column_names}
-                write_rows(path, entry["table"], [columns])
-                replaced[path.name] = {**entry, **seal(path), "step": last}
-        self.amend(
-            lambda now: now.update(files={k: v for k, v in now["files"].items() if k not in late} | replaced)
-        )
+                path = self.folder / f"{entry['table']}-{last:08}-{fingerprint(name, len(rows))}-{tag}"
+                write_rows(
+                    path, entry["table"], [{key: rows[key].combine_chunks() for key in rows.column_names}]
+                )
+                kept[path.name] = {**entry, **seal(path), "step": last}
+
+        def change(manifest: dict[str, Any]) -> None:
+            others = {name: file for name, file in manifest["files"].items() if name not in conditions}
+            manifest["files"] = others | kept
+
+        self.amend(change)
 
     def inherit(self, parent: Artefact, names: Sequence[str], **facts: Any) -> None:
-        """Start from some of another run's files. They are never changed, so a link is as good as a copy."""
+        """Start from some of another run's files."""
         for name in names:
-            try:
-                os.link(parent.path(name), self.folder / name)
-            except OSError:
-                shutil.copyfile(parent.path(name), self.folder / name)
+            link_or_copy(parent.path(name), self.folder / name)
         self.mark(files={name: parent["files"][name] for name in names}, **facts)
 
 

@@ -10,13 +10,15 @@ import pyarrow.parquet as pq
 
 from ..kernels.limits import MAX_ORDER
 from .catalog import FREQUENCIES, TARGETS, TRIALS, frequencies_id
-from .corpus import Corpus, Split, SplitName
-from .counts import count_corpus
+from .corpus import Corpus, SplitName
+from .counts import count_both
 from .files import fingerprint
 from .rows import ROW_GROUP, Columns, write_rows
 from .store import Artefact, Warehouse
+from .units import Units
 
 OWN_TOKENS = "tokens.npy"
+REVISION = 2  # of what the same recipe stores
 
 
 def store_sample(
@@ -38,10 +40,9 @@ def store_sample(
 
     def rows() -> Iterator[Columns]:
         size = 0
-        for chunk in chunks:
+        for chunk in _located(corpus, origin, chunks) if isinstance(origin, str) else chunks:
             idx = np.arange(size, size := size + len(chunk["place"]))
-            known = _locate(corpus.split(origin), chunk) if isinstance(origin, str) else {}
-            yield {**known, **chunk, "idx": idx, "depth": np.minimum(chunk["depth"], MAX_ORDER)}
+            yield {**chunk, "idx": idx, "depth": np.minimum(chunk["depth"], MAX_ORDER)}
 
     def write(folder: Path) -> dict[str, Any]:
         write_rows(folder / TARGETS, "targets", rows())
@@ -54,7 +55,9 @@ def store_sample(
             "unit": unit,
         }
 
-    return warehouse.build("samples", fingerprint(corpus.id, split, recipe), write, [corpus.artefact])
+    return warehouse.build(
+        "samples", fingerprint(corpus.id, split, recipe, REVISION), write, [corpus.artefact]
+    )
 
 
 def store_trials(warehouse: Warehouse, split: str, trials: dict[str, list], targets: Columns) -> Artefact:
@@ -68,13 +71,12 @@ def store_trials(warehouse: Warehouse, split: str, trials: dict[str, list], targ
     return warehouse.build("samples", fingerprint(split, trials), write)
 
 
-def _locate(split: Split, chunk: Columns) -> Columns:
-    doc, pos = split.locate(chunk["place"])
-    return {
-        "doc": doc,
-        "unit": doc,
-        "pos": np.ma.array(pos, mask=chunk["depth"] < 0),
-    }  # a separator has no pos
+def _located(corpus: Corpus, origin: SplitName, chunks: Iterable[Columns]) -> Iterator[Columns]:
+    units = Units(corpus, origin)
+    for chunk in chunks:
+        doc, pos = corpus.split(origin).locate(chunk["place"])
+        separator = chunk["depth"] < 0
+        yield {**chunk, "doc": doc, "unit": units.of(doc), "pos": np.ma.array(pos, mask=separator)}
 
 
 def store_frequencies(warehouse: Warehouse, sample: Artefact, order: int) -> Artefact:
@@ -82,7 +84,7 @@ def store_frequencies(warehouse: Warehouse, sample: Artefact, order: int) -> Art
 
     def write(folder: Path) -> dict[str, Any]:
         corpus = Corpus(sample["corpus"], warehouse.get("corpora", sample["corpus"]))
-        contexts, pairs = (count_corpus(warehouse, corpus, order, with_target=each) for each in (False, True))
+        contexts, pairs = count_both(warehouse, corpus, order)
         own = sample["origin"] == "own"
         tokens = (
             np.load(sample.path(OWN_TOKENS), mmap_mode="r") if own else corpus.split(sample["origin"]).tokens
@@ -91,8 +93,11 @@ def store_frequencies(warehouse: Warehouse, sample: Artefact, order: int) -> Art
         def describe(batch: pa.RecordBatch) -> Columns:
             whole = batch["depth"].to_numpy() >= order
             places = batch["place"].to_numpy()[whole]
+            followed = pairs.lookup(tokens, places + 1)
+            if sample["split"] == "train":  # one that was never counted spans a border that nobody named
+                whole[whole], places, followed = followed > 0, places[followed > 0], followed[followed > 0]
             r, r_target = (np.ma.array(np.zeros(len(whole), np.int64), mask=True) for _ in range(2))
-            r[whole], r_target[whole] = contexts.lookup(tokens, places), pairs.lookup(tokens, places + 1)
+            r[whole], r_target[whole] = contexts.lookup(tokens, places), followed
             offsets = np.concatenate([[0], np.cumsum(whole * order)]).astype(np.int32)
             ids = tokens[places[:, None] - np.arange(order, 0, -1)].astype(np.int32).ravel()
             context = pa.ListArray.from_arrays(offsets, ids, mask=pa.array(~whole))

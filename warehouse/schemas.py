@@ -2,6 +2,8 @@
 
 TRACE_STEPS_PER_NAT = 512  # rounding to these errs by under 0.001 nats
 
+ADDED_IN_FORMAT_2 = {"targets": ("sequence_hash", "sequence_pos")}
+
 SCHEMAS: dict[str, dict[str, str]] = {
     # A sample's identity, written once.
     "targets": {
@@ -14,6 +16,8 @@ SCHEMAS: dict[str, dict[str, str]] = {
         "seen": "int64",
         "place": "int64",
         "depth": "int16",
+        "sequence_hash": "int64",
+        "sequence_pos": "int32",
     },
     # What the counts of one order say about a sample. `unit` is repeated, so that a gap takes one join.
     "frequencies": {"idx": "int64", "context": "int32[]", "r": "int64", "r_target": "int64", "unit": "int64"},

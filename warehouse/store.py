@@ -1,5 +1,6 @@
 """The warehouse: artefacts keyed by the fingerprint of their inputs, and names that point at them."""
 
+import fcntl
 import os
 import re
 import shutil
@@ -12,10 +13,11 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from ..kernels.errors import GramgapError
-from .files import read_json, seal, sync, write_json, write_manifest
+from .files import damaged, read_json, seal, sync, write_json, write_manifest
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
+ID, NAME = re.compile(r"[0-9a-f]{20}"), re.compile(r"\w[\w.,=+@ -]*")
 
 Kind = Literal["corpora", "counts", "samples", "frequencies", "runs", "audits"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -40,7 +42,14 @@ class Artefact:
     manifest: dict[str, Any]
 
     def __getitem__(self, fact: str) -> Any:
+        if fact not in self.manifest:
+            raise damaged(self.folder / MANIFEST)
         return self.manifest[fact]
+
+    @property
+    def format(self) -> int:
+        """That of the gramgap which made it. A warehouse holds artefacts of its own format and older ones."""
+        return self.manifest.get("format", 1)
 
     @property
     def needs(self) -> list[tuple[Kind, str]]:
@@ -52,7 +61,7 @@ class Artefact:
         """Where a listed file is. One that is gone or has changed size is an error, never a gap."""
         path = self.folder / name
         if not path.is_file() or path.stat().st_size != self["files"][name]["bytes"]:
-            raise GramgapError(f"{path} is missing or damaged. Run `gramgap verify` for the remedy.")
+            raise damaged(path)
         return path
 
 
@@ -65,14 +74,14 @@ class Warehouse:
         self.root: Path = Path(root or os.environ.get("GRAMGAP_WAREHOUSE") or "gramgap-data").resolve()
         self._mark = self.root / "gramgap.json"
         try:
-            found = read_json(self._mark)["format"] if self._mark.exists() else FORMAT
-        except (GramgapError, KeyError) as error:
+            self._format = read_json(self._mark, format=int)["format"] if self._mark.exists() else 0
+        except GramgapError as error:
             raise GramgapError(
                 f'{self._mark} is damaged. Restore it, or write {{"format": {FORMAT}}} in it.'
             ) from error
-        if found > FORMAT:
+        if self._format > FORMAT:
             raise GramgapError(
-                f"{self.root} has warehouse format {found}, and this gramgap reads up to format {FORMAT}. "
+                f"{self.root} has warehouse format {self._format}, and this gramgap reads up to format {FORMAT}. "
                 "Upgrade gramgap."
             )
 
@@ -99,10 +108,10 @@ class Warehouse:
 
     def get(self, kind: Kind, id: str) -> Artefact:
         folder = self.folder(kind, id)
-        return Artefact(kind, id, folder, read_json(folder / MANIFEST))
+        return Artefact(kind, id, folder, read_json(folder / MANIFEST, files=dict, needs=list))
 
     def ids(self, kind: Kind) -> list[str]:
-        return sorted(folder.name for folder in (self.root / kind).glob("[0-9a-f]*"))
+        return sorted(path.name for path in (self.root / kind).glob("*") if ID.fullmatch(path.name))
 
     def all(self, kind: Kind) -> list[Artefact]:
         return [self.get(kind, id) for id in self.ids(kind)]
@@ -125,6 +134,7 @@ class Warehouse:
         manifest = {
             **facts,
             "version": package_version(),
+            "format": FORMAT,
             "needs": [[need.kind, need.id] for need in needs],
             "files": {path.name: seal(path) for path in sorted(draft.iterdir())},
         }
@@ -147,21 +157,22 @@ class Warehouse:
         """Wait for a lock that the operating system frees when its holder dies."""
         from filelock import FileLock
 
-        if not self._mark.exists():
+        if self._format < FORMAT or not self._mark.exists():  # an older gramgap would misread what follows
             write_json(self._mark, {"format": FORMAT})
+            self._format = FORMAT
         with FileLock(self.root / "locks" / key):
             yield
 
     def is_locked(self, key: str) -> bool:
-        from filelock import FileLock, Timeout
-
+        """It only reads, so a colleague who may not write here sees the same as the owner."""
         try:
-            with FileLock(self.root / "locks" / key, blocking=False):
-                return False
-        except Timeout:
+            with (self.root / "locks" / key).open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
             return True
-        except OSError:  # a read-only warehouse has no writers
-            return False
+        except FileNotFoundError:
+            pass
+        return False
 
     @contextmanager
     def scratch(self, key: str) -> Iterator[Path]:
@@ -181,19 +192,28 @@ class Warehouse:
 
     def names(self, kind: NamedKind) -> dict[str, dict[str, Any]]:
         """Each name with its record: the artefact's `id`, and whatever was said when it was given."""
-        return {path.stem: read_json(path) for path in self.name_paths(kind)}
+        return {path.stem: read_json(path, id=str) for path in self.name_paths(kind)}
 
     def name_paths(self, kind: NamedKind) -> list[Path]:
-        return sorted((self.root / "names" / kind).glob("*.json"))
+        """Other files that stray in, such as a Mac's `._x.json`, are no names."""
+        return sorted(
+            path for path in (self.root / "names" / kind).glob("*.json") if NAME.fullmatch(path.stem)
+        )
+
+    def name_list(self, kind: NamedKind) -> list[str]:
+        return [path.stem for path in self.name_paths(kind)]
+
+    def has_name(self, kind: NamedKind, name: str) -> bool:
+        return self._name_path(kind, name).exists()
 
     def record(self, kind: NamedKind, name: str) -> dict[str, Any]:
         path = self._name_path(kind, name)
         if not path.exists():
-            known = list(self.names(kind))
+            known = self.name_list(kind)
             near = get_close_matches(name, known, n=1)
             hint = f"Did you mean {near[0]!r}?" if near else f"It has: {', '.join(known[:10]) or 'none'}."
             raise GramgapError(f"There is no {NOUNS[kind]} named {name!r} in {self.root}. {hint}")
-        return read_json(path)
+        return read_json(path, id=str)
 
     def named(self, kind: NamedKind, name: str) -> Artefact:
         return self.get(kind, self.record(kind, name)["id"])
@@ -201,7 +221,7 @@ class Warehouse:
     def check_free(self, kind: NamedKind, name: str, id: str) -> None:
         """Refuse a name that stands for other inputs. Call it before the work, to fail early."""
         path = self._name_path(kind, name)
-        if path.exists() and read_json(path)["id"] != id:
+        if path.exists() and read_json(path, id=str)["id"] != id:
             raise GramgapError(
                 f"The {NOUNS[kind]} {name!r} was made from other inputs or settings. "
                 f"Choose another name, or remove it with `gramgap rm {name}`."
@@ -225,7 +245,7 @@ WarehouseLike = Warehouse | str | os.PathLike[str] | None
 
 
 def check_name(name: str) -> str:
-    if not re.fullmatch(r"\w[\w.,=+@ -]*", name) or len(name.encode()) > 200:
+    if not NAME.fullmatch(name) or len(name.encode()) > 200:
         raise GramgapError(
             f"{name[:60]!r} cannot be a name. Start with a letter or digit, go on with letters, digits, "
             "spaces or . , = + @ _ -, and stay within 200 bytes."

@@ -74,8 +74,8 @@ def _check_names(warehouse: Warehouse) -> Iterator[Problem]:
     for kind in NOUNS:
         for path in warehouse.name_paths(kind):
             try:
-                id = read_json(path)["id"]
-            except (GramgapError, KeyError):
+                id = read_json(path, id=str)["id"]
+            except GramgapError:
                 yield Problem(path, "is unreadable", f"Delete it, and repeat {MAKERS[kind]}.")
                 continue
             if not warehouse.folder(kind, id).exists():

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from .study import check_study as check_study
     from .study import default_name as default_name
     from .study import run as run
+    from .study import settings_of as settings_of
     from .study import train_with_control as train_with_control
     from .sweeps import sweep as sweep
     from .training import dry_run as dry_run
@@ -59,7 +60,7 @@ _NAMES = {
     ".corpora": "builtin_corpus export_corpus ingest synthetic_corpus",
     ".counting": "count lookup",
     ".training": "dry_run train",
-    ".study": "check_study default_name run train_with_control",
+    ".study": "check_study default_name run settings_of train_with_control",
     ".queries": "headline runs sql",
     ".reports": "report",
     ".reanalysis": "reanalyze",

@@ -1,10 +1,12 @@
 """Reliance and benefit: the frozen-weight audit, and retraining without a pathway."""
 
+import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ...models import identity
 from ...models.audit import MODES, Auditor
 from ...models.gpt import GPT
 from ...models.probe import Scores
@@ -12,12 +14,14 @@ from ...models.runtime import Runtime
 from ...models.settings import require
 from ...models.trainer import readdress, under
 from ...warehouse.audits import NORMAL, store_audit
+from ...warehouse.outdated import has_old_probe, old_probe_notice
+from ...warehouse.relations import note_retrain
 from ...warehouse.runs import checkpoints
 from ...warehouse.store import Artefact, Warehouse, WarehouseLike
 from .. import progress
 from ..training.checkpoints import load
 from ..training.plan import Plan
-from .training import train
+from .training import check_run, train_planned
 
 
 def audit(
@@ -46,6 +50,14 @@ def audit(
     step, settings = kept[-1] if step is None else step, plan.settings
     require(step in kept, f"{run} has checkpoints only at steps {kept}. train.checkpoints keeps others.")
     require(bool(settings.memories), f"{run} has no memory, so there is no pathway to audit.")
+    if has_old_probe(stored):
+        progress.note(old_probe_notice(run, stored))
+    else:
+        require(
+            stored["code"] == identity.LANGUAGE_MODEL.key,
+            f"The model's code has changed since {run} was trained, so its weights would mean something else. "
+            f"To train it again: gramgap run --again {shlex.quote(run)}",
+        )
     model, runtime = (
         GPT(settings, plan.corpus.vocab_size, plan.table_counts()),
         Runtime.choose(replace(settings.train, device="auto")),
@@ -61,7 +73,7 @@ def audit(
             warehouse,
             stored,
             step,
-            plan.sample("val", data.val_probe),
+            plan.data.sample("val", data.val_probe),
             auditor,
             pathways or _every_pathway(model),
             modes,
@@ -109,7 +121,8 @@ def retrain(
     The view `benefits` then compares them. Returns the names of the runs.
     """
     warehouse = Warehouse(warehouse)
-    settings, names = Plan.stored(warehouse, run).settings, []
+    plan, names = Plan.stored(warehouse, run), []
+    settings = plan.settings
     require(1 <= seeds <= 100, f"--seeds must be from 1 to 100, not {seeds}.")
     removable = {*settings.memories, *(name.partition(".")[0] for name in settings.memories)}
     for name in (name for pathway in without for name in pathway.split("+")):
@@ -117,17 +130,11 @@ def retrain(
             name in removable, f"{run} can be retrained without {', '.join(sorted(removable))}, not {name!r}."
         )
     for seed in range(settings.seed, settings.seed + seeds):
-        seeded, stem = (
-            (settings, run)
-            if seed == settings.seed
-            else (replace(settings, seed=seed, fork=None), f"{run}-seed{seed}")
-        )
-        names.append(train(seeded, stem, warehouse=warehouse))
+        whole, stem = (plan, run) if seed == settings.seed else (plan.seeded(seed), f"{run}-seed{seed}")
+        names.append(train_planned(check_run(whole, stem), stem))
         for pathway in without:
-            less = seeded.without(*pathway.split("+"))
-            names.append(
-                train(
-                    less, f"{stem}-no-{pathway}" if less.memories else f"{stem}-control", warehouse=warehouse
-                )
-            )
+            less = whole.without(*pathway.split("+"))
+            name = f"{stem}-no-{pathway}" if less.settings.memories else f"{stem}-control"
+            names.append(train_planned(check_run(less, name), name))
+            note_retrain(warehouse, stem, pathway, less.variant)
     return names

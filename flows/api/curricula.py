@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ...models import identity
 from ...models.curriculum.checks import CheckResult, run_self_checks
 from ...models.curriculum.glyphs import glyph_distances
 from ...models.curriculum.network import build_network
@@ -39,7 +40,7 @@ def self_checks() -> list[CheckResult]:
 
 def curriculum_name(settings: CurriculumSettings) -> str:
     presets = [name for name, preset in CURRICULA.items() if preset() == settings]
-    return f"curriculum-{presets[0] if presets else fingerprint(asdict(settings))[:6]}"
+    return f"curriculum-{presets[0] if presets else fingerprint(identity.changes(settings))[:6]}"
 
 
 def curriculum(
@@ -55,7 +56,8 @@ def curriculum(
 
 def train_curriculum(settings: CurriculumSettings, name: str, *, warehouse: WarehouseLike = None) -> str:
     """Train through the stages, then score the network that did best on dev, once, on the test trials."""
-    warehouse, id = Warehouse(warehouse), fingerprint("curriculum", asdict(settings))
+    warehouse = Warehouse(warehouse)
+    id = _key(warehouse, settings)
     warehouse.check_free("runs", name, id)
     checks = run_self_checks(rounds=10)
     require(all(each.passed for each in checks), "The task fails its self-checks. Run `gramgap self-check`.")
@@ -64,6 +66,7 @@ def train_curriculum(settings: CurriculumSettings, name: str, *, warehouse: Ware
     facts = {
         "study": "curriculum",
         "config": asdict(settings),
+        "code": identity.CURRICULUM.key,
         "seed": settings.seed,
         "torch": torch.__version__,
         "runtime": {"device": "cpu", "precision": "float32", "threads": THREADS},
@@ -78,6 +81,17 @@ def train_curriculum(settings: CurriculumSettings, name: str, *, warehouse: Ware
             with torch_threads(THREADS):
                 _train(settings, name, writer, dev, test)
     return name
+
+
+def _key(warehouse: Warehouse, settings: CurriculumSettings) -> str:
+    """Format 1 keyed a run by all of its settings. Its results are still those of version 1."""
+    changes, code = identity.changes(settings), identity.CURRICULUM.key
+    in_format_1 = fingerprint("curriculum", asdict(settings))
+    return (
+        in_format_1
+        if code == "1" and warehouse.has("runs", in_format_1)
+        else fingerprint("curriculum", changes, code)
+    )
 
 
 def _train(settings: CurriculumSettings, name: str, writer: RunWriter, dev: Artefact, test: Artefact) -> None:

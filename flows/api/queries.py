@@ -1,11 +1,12 @@
 """Ask the warehouse. Nothing here writes, or loads torch."""
 
-import re
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ...queries.database import Database
-from ...warehouse.catalog import with_controls, with_retrains
+from ...warehouse.outdated import has_old_probe, old_probe_notice
+from ...warehouse.relations import with_controls
 from ...warehouse.store import Warehouse, WarehouseLike
 
 if TYPE_CHECKING:
@@ -24,23 +25,21 @@ def sql(
 ) -> "pl.DataFrame":
     """Run DuckDB SQL over the views.
 
-    `runs` hides all others but those that a paired view needs. `order` groups by another context
+    `runs` hides all others, though a paired view still reads their controls and retrains. `order` groups by another context
     order, `bins` are lower edges of r, and `seed` is the bootstrap's.
     """
-    warehouse = Warehouse(warehouse)
-    if runs and re.search(r"\b(versus_control|memorised|outcomes|benefits)", query, re.IGNORECASE):
-        related = (
-            [each for run in runs for each in with_retrains(warehouse, run)]
-            if "benefits" in query.lower()
-            else []
-        )
-        runs = with_controls(warehouse, [*runs, *related])
-    return Database(warehouse, runs, order=order, bins=bins, seed=seed).frame(query, parameters)
+    database = Database(Warehouse(warehouse), runs, order=order, bins=bins, seed=seed)
+    frame = database.frame(query, parameters)
+    in_view = database.catalog.runs if database.has_read_probes else {}
+    if old := [name for name, run in in_view.items() if has_old_probe(run)]:
+        others = f" (So were {len(old) - 1:,} more: see old_probe in the view runs.)" if old[1:] else ""
+        warnings.warn(old_probe_notice(old[0], in_view[old[0]]) + others, stacklevel=2)
+    return frame
 
 
 def runs(*, warehouse: WarehouseLike = None) -> "pl.DataFrame":
-    return sql("from runs", warehouse=warehouse).select(
-        "run", "study", "corpus", "control", "state", "steps", "error"
+    return sql(
+        "select run, study, corpus, control, state, steps, error, old_probe from runs", warehouse=warehouse
     )
 
 

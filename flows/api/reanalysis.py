@@ -8,8 +8,9 @@ from typing import Any
 
 from ...kernels.errors import GramgapError
 from ...queries.database import Database, definitions
-from ...warehouse.catalog import Catalog, with_controls, with_retrains
+from ...warehouse.catalog import Catalog
 from ...warehouse.files import checksum, fingerprint, read_json, replacing, write_json
+from ...warehouse.relations import with_controls, with_retrains
 from ...warehouse.samples import store_frequencies
 from ...warehouse.store import Warehouse, WarehouseLike, package_version
 from .reports import report, report_name
@@ -49,61 +50,85 @@ def reanalyze(
     for sample, at in _samples(Catalog(warehouse, with_controls(warehouse, names) if runs else None, order)):
         store_frequencies(warehouse, warehouse.get("samples", sample), at)
 
-    def refresh(
-        name: str, folder: str, about: Sequence[str], text: str, write: Callable[[Database, Path], list[Path]]
-    ) -> Rebuilt:
-        catalog, tables = Catalog(warehouse, about), warehouse.tables_folder(report_name(folder, order, bins))
-        stored = [[each, catalog.records[each], run["seal"]] for each, run in catalog.runs.items()]
-        audits = [audit.id for _, _, audit in catalog.audits]
-        corpora = [warehouse.ids("counts"), warehouse.names("corpora")] if text else []
-        inputs = fingerprint(
-            bool(text and runs), stored, audits, corpora, text, definitions(), package_version()
-        )
-        stamp = tables / ".made-from.json"
-        made: dict[str, Any] = read_json(stamp) if stamp.exists() else {}
-        paths = [warehouse.root / path for path in made.get("files", {})]
-        if (
-            made.get("inputs") == inputs
-            and all(path.exists() for path in paths)
-            and list(map(checksum, paths)) == list(made["files"].values())
-        ):
-            return Rebuilt(name, False, paths[-1], None if text else paths[0])
-        scope = (about if runs else None) if text else with_controls(warehouse, about[:1])
-        paths = write(Database(warehouse, scope, order=order, bins=bins), tables)
-        write_json(
-            stamp,
-            {
-                "inputs": inputs,
-                "files": {str(path.relative_to(warehouse.root)): checksum(path) for path in paths},
-            },
-        )
-        return Rebuilt(name, True, paths[-1], None if text else paths[0])
+    rebuilder = _Rebuilder(warehouse, order, bins)
+    scope = with_controls(warehouse, names) if runs else None
+    return [
+        *map(rebuilder.run, names),
+        *(rebuilder.query(path, text, scope) for path, text in queries.items()),
+    ]
 
-    def of_run(name: str) -> Rebuilt:
-        def write(database: Database, folder: Path) -> list[Path]:
+
+@dataclass(frozen=True)
+class _Rebuilder:
+    warehouse: Warehouse
+    order: int | None
+    bins: Sequence[int] | None
+
+    def run(self, name: str) -> Rebuilt:
+        """Its main views as Parquet, and its report."""
+        warehouse, folder = self.warehouse, self._folder(name)
+
+        def write() -> list[Path]:
+            database = self._database(with_controls(warehouse, [name]))
             views = TABLES.get(database.catalog.runs[name]["study"], TABLES[None])
-            tables = [_write(database, f"from {view}", folder / f"{view}.parquet") for view in views]
-            return [*tables, report(name, order=order, bins=bins, warehouse=warehouse)]
+            tables = [_write(database, _marked(view), folder / f"{view}.parquet") for view in views]
+            return [*tables, report(name, order=self.order, bins=self.bins, warehouse=warehouse)]
 
-        return refresh(name, name, with_controls(warehouse, with_retrains(warehouse, name)), "", write)
+        inputs = self._stored(with_controls(warehouse, with_retrains(warehouse, [name])))
+        changed, paths = self._unless_current(folder, inputs, write)
+        return Rebuilt(name, changed, paths[-1], paths[0])
 
-    def of_query(path: Path, text: str) -> Rebuilt:
-        def write(database: Database, folder: Path) -> list[Path]:
+    def query(self, file: Path, text: str, scope: list[str] | None) -> Rebuilt:
+        """The result of a user's query, over the runs in `scope` or else over everything."""
+        warehouse = self.warehouse
+        folder = self._folder(f"sql.{file.stem if file.stem.isidentifier() else fingerprint(file.name)[:6]}")
+
+        def write() -> list[Path]:
             try:
-                return [_write(database, text, folder / f"{path.stem}.parquet")]
+                return [_write(self._database(scope), text, folder / f"{file.stem}.parquet")]
             except GramgapError as error:
-                raise GramgapError(f"{path}: {error}") from error
+                raise GramgapError(f"{file}: {error}") from error
 
-        about = with_controls(warehouse, names) if runs else list(everything.records)
-        return refresh(
-            path.name,
-            f"sql.{path.stem}" if path.stem.isidentifier() else f"sql.{fingerprint(path.name)[:6]}",
-            about,
-            text,
-            write,
+        read = scope and with_retrains(warehouse, scope)
+        inputs = [text, scope, self._stored(read), warehouse.ids("counts"), warehouse.names("corpora")]
+        changed, (path,) = self._unless_current(folder, inputs, write)
+        return Rebuilt(file.name, changed, path, None)
+
+    def _folder(self, name: str) -> Path:
+        return self.warehouse.tables_folder(report_name(name, self.order, self.bins))
+
+    def _database(self, runs: Sequence[str] | None) -> Database:
+        return Database(self.warehouse, runs, order=self.order, bins=self.bins)
+
+    def _stored(self, runs: Sequence[str] | None) -> list[Any]:
+        catalog = Catalog(self.warehouse, runs)
+        sealed = [[name, catalog.records[name], run["seal"]] for name, run in catalog.runs.items()]
+        return [sealed, [audit.id for _, _, audit in catalog.audits]]
+
+    def _unless_current(
+        self, folder: Path, inputs: Any, write: Callable[[], list[Path]]
+    ) -> tuple[bool, list[Path]]:
+        """Write the files unless they are whole and from these inputs. Says whether it did, and lists them."""
+        root, stamp = self.warehouse.root, folder / ".made-from.json"
+        key = fingerprint(inputs, definitions(), package_version())
+        made = read_json(stamp) if stamp.exists() else {}
+        files = {root / name: sha256 for name, sha256 in made.get("files", {}).items()}
+        if made.get("inputs") == key and all(
+            path.exists() and checksum(path) == files[path] for path in files
+        ):
+            return False, list(files)
+        paths = write()
+        write_json(
+            stamp, {"inputs": key, "files": {str(path.relative_to(root)): checksum(path) for path in paths}}
         )
+        return True, paths
 
-    return [*map(of_run, names), *(of_query(path, text) for path, text in queries.items())]
+
+def _marked(view: str) -> str:
+    """A table is read apart from its warehouse, so each row must say whether its gap can be trusted."""
+    if view == "gap_by_frequency":
+        return f"select gaps.*, old_probe from {view} as gaps join runs using (run) order by run, step, r"
+    return f"from {view}"
 
 
 def _samples(catalog: Catalog) -> list[tuple[str, int]]:

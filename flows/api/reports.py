@@ -54,4 +54,8 @@ def report(
 def report_name(name: str, order: int | None, bins: Sequence[int] | None) -> str:
     """Another order or other bins never replace the default report."""
     name = name if len(name.encode()) <= 170 else f"{name[:40]}-{fingerprint(name)[:8]}"
-    return name + f".order-{order}" * bool(order) + f".bins-{fingerprint(list(bins or ()))[:6]}" * bool(bins)
+    if order:
+        name += f".order-{order}"
+    if bins:
+        name += f".bins-{fingerprint(list(bins))[:6]}"
+    return name

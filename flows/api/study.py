@@ -1,32 +1,84 @@
 """The frequency study: a run, its control and their report."""
 
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ...models.identity import changes
 from ...models.settings import Settings
+from ...warehouse.counts import count_both
+from ...warehouse.derived import budget_notice
 from ...warehouse.files import fingerprint
-from ...warehouse.store import WarehouseLike
+from ...warehouse.store import Warehouse, WarehouseLike
+from .. import progress
+from ..config import with_changes
 from ..presets import PRESETS
-from .training import prepare, train
+from ..training.plan import Plan
+from .training import check_run, plan_run, train_planned
+
+Step = Callable[[str, Callable[[], object]], object]  # does a piece of work under a name
+
+
+@dataclass(frozen=True)
+class Study:
+    """A run and its control, planned once and known to be possible. A run with no memory has no control."""
+
+    name: str
+    plan: Plan
+    control: str | None
+    axes: Mapping[str, Any] | None = None
+
+    @classmethod
+    def planned(
+        cls,
+        settings: Settings,
+        name: str,
+        control: str | None = None,
+        axes: Mapping[str, Any] | None = None,
+        *,
+        warehouse: WarehouseLike = None,
+    ) -> "Study":
+        control = (control or f"{name}-control") if settings.memories else None
+        study = cls(name, plan_run(Warehouse(warehouse), settings, name, control), control, axes)
+        if control:
+            check_run(study.control_plan, control)
+        return study
+
+    @property
+    def control_plan(self) -> Plan:
+        return replace(self.plan, settings=self.plan.settings.without_memory())
+
+    def train(self, step: Step = lambda name, work: work()) -> None:
+        plan = self.plan
+        if notice := budget_notice(plan.warehouse, plan.corpus.artefact):
+            progress.note(notice)
+        step("count", partial(count_both, plan.warehouse, plan.corpus, plan.settings.order))
+        step("draw probes", plan.samples)
+        step(f"train {self.name}", partial(train_planned, plan, self.name, self.control, self.axes))
+        if self.control:
+            step(f"train {self.control}", partial(train_planned, self.control_plan, self.control))
 
 
 def default_name(settings: Settings) -> str:
     """An unchanged preset's own name; otherwise one that other settings will not ask for."""
     presets = [name for name, preset in PRESETS.items() if preset() == settings]
-    return presets[0] if presets else f"run-{fingerprint(asdict(settings))[:6]}"
+    return presets[0] if presets else f"run-{fingerprint(changes(settings))[:6]}"
+
+
+def settings_of(
+    run: str, changes: Mapping[str, Any] | None = None, *, warehouse: WarehouseLike = None
+) -> Settings:
+    """The settings that train a stored run again from its first step, with any `changes` by dotted key."""
+    return with_changes(replace(Plan.stored(Warehouse(warehouse), run).settings, fork=None), changes or {})
 
 
 def check_study(
     settings: Settings, name: str, control: str | None = None, *, warehouse: WarehouseLike = None
 ) -> str | None:
     """Refuse what cannot be done, and name the control. A run with no memory has none."""
-    prepare(settings, name, warehouse=warehouse)
-    if not settings.memories:
-        return None
-    prepare(settings.without_memory(), control := control or f"{name}-control", warehouse=warehouse)
-    return control
+    return Study.planned(settings, name, control, warehouse=warehouse).control
 
 
 def train_with_control(
@@ -37,10 +89,7 @@ def train_with_control(
     *,
     warehouse: WarehouseLike = None,
 ) -> str:
-    control = check_study(settings, name, control, warehouse=warehouse)
-    train(settings, name, control=control, axes=axes, warehouse=warehouse)
-    if control:
-        train(settings.without_memory(), control, warehouse=warehouse)
+    Study.planned(settings, name, control, axes, warehouse=warehouse).train()
     return name
 
 

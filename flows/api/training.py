@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -12,35 +12,23 @@ from ...models.runtime import Runtime
 from ...models.settings import Settings
 from ...models.trainer import Step, Trainer
 from ...warehouse.catalog import writer_lock
+from ...warehouse.relations import check_control
 from ...warehouse.runs import RunWriter, checkpoints, is_finished, writing_run
-from ...warehouse.store import Artefact, Warehouse, WarehouseLike
+from ...warehouse.store import Warehouse, WarehouseLike
 from .. import progress
 from ..training.checkpoints import checkpointed, save
+from ..training.data import Samples, source_corpus
 from ..training.estimate import Estimate, estimate
 from ..training.fork import shared_past
+from ..training.naming import check_name_fits
 from ..training.occupancy import store_occupancy
-from ..training.plan import Plan, source_corpus
+from ..training.plan import Plan
 
 
 def dry_run(settings: Settings, *, warehouse: WarehouseLike = None) -> Estimate:
     """Parameters, memory, disk and passes, without training."""
     warehouse = Warehouse(warehouse)
     return estimate(warehouse, settings, source_corpus(warehouse, settings))
-
-
-def prepare(settings: Settings, name: str, *, warehouse: WarehouseLike = None) -> Plan:
-    """Refuse a run that cannot be done, before anything of it is written."""
-    warehouse = Warehouse(warehouse)
-    plan = Plan.of(warehouse, settings)
-    warehouse.check_free("runs", name, plan.id)
-    if not is_finished(warehouse, plan.id) and not warehouse.is_locked(writer_lock(plan.id)):
-        estimate(warehouse, settings, plan.corpus).check()  # its own writer would hold the memory
-        _ = plan.schedule  # checks the steps that the settings name
-    if settings.fork:
-        begun = name in warehouse.names("runs") and warehouse.has("runs", plan.id)
-        if not (begun and checkpoints(warehouse.get("runs", plan.id))):
-            shared_past(plan)
-    return plan
 
 
 def train(
@@ -52,9 +40,34 @@ def train(
     warehouse: WarehouseLike = None,
 ) -> str:
     """Train and probe, go on from the last checkpoint, or reuse the finished run. Returns `name`."""
-    plan = prepare(settings, name, warehouse=warehouse)
+    return train_planned(plan_run(Warehouse(warehouse), settings, name, control), name, control, axes)
+
+
+def plan_run(warehouse: Warehouse, settings: Settings, name: str, control: str | None = None) -> Plan:
+    check_control(name, control)
+    alongside = [each for each in (name, settings.fork and settings.fork.run, control) if each]
+    return check_run(Plan.of(warehouse, settings, alongside), name)
+
+
+def check_run(plan: Plan, name: str) -> Plan:
+    """Refuse a run that cannot be done, before anything of it is written."""
+    warehouse, settings = plan.warehouse, plan.settings
+    check_name_fits(plan, name)
+    if not is_finished(warehouse, plan.id) and not warehouse.is_locked(writer_lock(plan.id)):
+        estimate(warehouse, plan.resolved, plan.corpus).check()  # its own writer would hold the memory
+        _ = plan.schedule  # checks the steps that the settings name
+    if settings.fork:
+        begun = warehouse.has_name("runs", name) and warehouse.has("runs", plan.id)
+        if not (begun and checkpoints(warehouse.get("runs", plan.id))):
+            shared_past(plan)
+    return plan
+
+
+def train_planned(
+    plan: Plan, name: str, control: str | None = None, axes: Mapping[str, Any] | None = None
+) -> str:
     warehouse, samples = plan.warehouse, plan.samples()
-    facts = plan.facts() | {"runtime": asdict(Runtime.choose(settings.train)), "torch": torch.__version__}
+    facts = plan.facts() | {"torch": torch.__version__}
     with writing_run(warehouse, plan.id, facts, [plan.corpus.artefact, *samples.values()]) as writer:
         said = {key: value for key, value in {"control": control, "axes": axes}.items() if value is not None}
         warehouse.give_name("runs", name, plan.id, corpus=plan.corpus.name, **said)
@@ -65,9 +78,9 @@ def train(
     return name
 
 
-def _train(plan: Plan, name: str, writer: RunWriter, samples: dict, runtime: dict[str, Any]) -> None:
+def _train(plan: Plan, name: str, writer: RunWriter, samples: Samples, runtime: dict[str, Any]) -> None:
     settings = plan.settings
-    if not writer.rewind():
+    if not checkpoints(writer.run):
         writer.mark(runtime=runtime)
         if settings.fork:
             parent, files = shared_past(plan)
@@ -90,7 +103,7 @@ def _train(plan: Plan, name: str, writer: RunWriter, samples: dict, runtime: dic
     save(writer, trainer.step, weights)  # the optimiser's state would double its size
 
 
-def _store(writer: RunWriter, event: Step, samples: dict[tuple[str, str], Artefact]) -> None:
+def _store(writer: RunWriter, event: Step, samples: Samples) -> None:
     step, val = event.step, event.val_trace or event.probes.get("val")
     writer.add(
         "steps", step, {"epoch": event.epoch, "train_loss": event.online.mean, "val_loss": val and val.mean}

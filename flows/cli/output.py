@@ -3,7 +3,7 @@
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ...kernels.errors import GramgapError
 from ..progress import printable
@@ -22,6 +22,8 @@ class Format(StrEnum):
 
 
 def show(frame: "pl.DataFrame", format: Format = Format.table) -> None:
+    if format is not Format.parquet:
+        frame = _blobs_as_hex(frame)
     if format is Format.table:
         _show_table(frame)
     elif format is Format.csv:
@@ -34,6 +36,20 @@ def show(frame: "pl.DataFrame", format: Format = Format.table) -> None:
         raise GramgapError("Parquet is binary. Redirect it to a file: gramgap sql ... > result.parquet")
     else:
         frame.write_parquet(sys.stdout.buffer)
+
+
+def _blobs_as_hex(frame: "pl.DataFrame") -> "pl.DataFrame":
+    import polars as pl
+
+    def spelled(value: pl.Expr, dtype: Any) -> pl.Expr:
+        if isinstance(dtype, pl.List | pl.Array):
+            return value.cast(pl.List(dtype.inner)).list.eval(spelled(pl.element(), dtype.inner))
+        if isinstance(dtype, pl.Struct):
+            return value.struct.with_fields(spelled(pl.field(each.name), each.dtype) for each in dtype.fields)
+        return value.bin.encode("hex") if dtype == pl.Binary else value
+
+    blobs = [(at, dtype) for at, dtype in enumerate(frame.dtypes) if "Binary" in str(dtype)]
+    return frame.with_columns(spelled(pl.nth(at), dtype) for at, dtype in blobs)
 
 
 def conclude(frame: "pl.DataFrame", report: Path) -> None:

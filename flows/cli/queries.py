@@ -1,10 +1,12 @@
 """Commands that only read: `sql` and `runs`."""
 
+import sys
+import warnings
 from typing import Annotated
 
 from typer import Argument, Option
 
-from .. import api
+from .. import api, progress
 from .options import BinsOption, FormatOption, OrderOption, WarehouseOption, whole_numbers
 from .output import Format, show
 
@@ -18,7 +20,11 @@ def sql(
     warehouse: WarehouseOption = None,
 ) -> None:
     """Answer a question in SQL."""
-    show(api.sql(query, runs=run, order=order, bins=whole_numbers(bins), warehouse=warehouse), format)
+    with warnings.catch_warnings(record=True) as notices:
+        frame = api.sql(query, runs=run, order=order, bins=whole_numbers(bins), warehouse=warehouse)
+    show(frame, format)
+    for notice in notices:
+        print(progress.printable(notice.message), file=sys.stderr)
 
 
 def runs(format: FormatOption = Format.table, warehouse: WarehouseOption = None) -> None:

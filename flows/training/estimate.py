@@ -26,6 +26,8 @@ class Estimate:
     device: str
     backbone_parameters: int
     table_parameters: int  # an upper bound for exact addressing
+    tokens: int  # of train text that it draws on
+    tokens_available: int
     steps: int
     passes: float
     memory: int
@@ -104,6 +106,8 @@ def estimate(warehouse: Warehouse, settings: Settings, corpus: Corpus) -> Estima
         device=runtime.device,
         backbone_parameters=backbone,
         table_parameters=table_parameters,
+        tokens=tokens,
+        tokens_available=sizes["tokens"]["train"],
         steps=schedule.steps,
         passes=schedule.passes(schedule.steps),
         memory=int(memory),

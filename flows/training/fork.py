@@ -2,8 +2,10 @@
 
 from dataclasses import asdict, replace
 
+from ...models import identity
 from ...models.settings import Settings, require
-from ...warehouse.files import dotted
+from ...warehouse.files import differing, dotted
+from ...warehouse.outdated import has_old_probe, old_probe_notice
 from ...warehouse.runs import CHECKPOINT, checkpoints
 from ...warehouse.store import Artefact
 from .plan import Plan, deciding
@@ -14,6 +16,7 @@ def shared_past(plan: Plan) -> tuple[Artefact, list[str]]:
     assert plan.settings.fork is not None
     name, step = plan.settings.fork.run, plan.settings.fork.step
     parent, run = Plan.stored(plan.warehouse, name), plan.warehouse.named("runs", name)
+    require(not has_old_probe(run), old_probe_notice(name, run))
     require(
         step in parent.settings.train.checkpoints and step in checkpoints(run),
         f"{name} kept no checkpoint at step {step}. List that step in its train.checkpoints.",
@@ -22,11 +25,10 @@ def shared_past(plan: Plan) -> tuple[Artefact, list[str]]:
         step < plan.schedule.steps,
         f"fork.step must come before the end of this run, step {plan.schedule.steps}.",
     )
-    ours, theirs = _until(plan, step), _until(parent, step)
-    differing = [key for key in ours if ours[key] != theirs[key]]
+    keys = differing(_until(plan, step, identity.LANGUAGE_MODEL.key), _until(parent, step, run["code"]))
     require(
-        not differing,
-        f"A fork shares its past with {name}, but before step {step} they differ in {', '.join(differing)}. "
+        not keys,
+        f"A fork shares its past with {name}, but before step {step} they differ in {', '.join(keys)}. "
         "Only the length and later interventions may change.",
     )
     files = [(file, entry) for file, entry in run["files"].items() if entry["table"] != "occupancy"]
@@ -37,12 +39,13 @@ def shared_past(plan: Plan) -> tuple[Artefact, list[str]]:
     ]
 
 
-def _until(plan: Plan, step: int) -> dict[str, object]:
-    settings = deciding(plan.settings)
+def _until(plan: Plan, step: int, code: str) -> dict[str, object]:
+    settings = deciding(plan.resolved)
     open_ended = replace(settings.train, epochs=1, steps=None, checkpoints=())
     past: Settings = replace(settings, train=open_ended, probe=replace(settings.probe, steps=(), per_epoch=1))
     return dict(dotted(asdict(past))) | {
         "corpus": plan.corpus.id,
+        "code": code,
         "interventions": [(each.action, each.r, border) for border, each in plan.schedule.timeline(step)],
         "probe.steps": sorted(each for each in plan.schedule.probe_steps if each <= step),
     }

@@ -7,7 +7,7 @@ import polars as pl
 
 from ...warehouse.files import dotted
 from ..database import Database
-from .facts import as_text, probed
+from .facts import as_text, scale
 from .marks import (
     BEHIND,
     GAP,
@@ -28,7 +28,8 @@ from .marks import (
 from .page import Figure, Page, Table
 
 CONTROL = "no memory"
-MOST_AXES = 4
+CONFOUNDED = pl.col("confounds").list.len() > 0
+MOST_AXES = MOST_SCALES = 4
 
 
 def add_comparison(page: Page, database: Database, runs: Sequence[str], controls: Sequence[str]) -> None:
@@ -50,12 +51,14 @@ def add_comparison(page: Page, database: Database, runs: Sequence[str], controls
         row=pl.format("{}, seed {}", "label", "seed").fill_null(pl.col("label"))
     )
     ours = last.filter(pl.col("run").is_in(list(runs)))
-    page.notices += _mismatches(database, ours)
     if ours.is_empty():
         return
+    ours = ours.join(_val_targets(database, ours), "run", "left", maintain_order="left")
+    page.notices += _mismatches(database, ours)
     seeds = database.frame("from outcomes_over_seeds where first_run in ?", [list(labels)])
     seeds = seeds.join(last.select("label", first_run="run"), "first_run", maintain_order="right")
-    page.findings += _findings(seeds.filter(pl.col("first_run").is_in(list(runs))), ours)
+    page.findings += _findings(seeds.join(ours.select("val_targets", first_run="run"), "first_run"), ours)
+    page.findings += list(dict.fromkeys(scale(database, run) for run in ours["run"]))[:MOST_SCALES]
     page.add(
         "Comparison",
         _against_controls(page, ours),
@@ -107,35 +110,56 @@ def _axes(database: Database, runs: Sequence[str]) -> dict[str, dict[str, str]]:
 
 def _mismatches(database: Database, last: pl.DataFrame) -> Iterator[str]:
     runs = database.catalog.runs
-    probes = {name: probed(runs[name]) for name in last["run"]}
-    if len({runs[name]["corpus_id"] for name in probes}) > 1:
+    names = last["run"].to_list()
+    if len({runs[name]["corpus_id"] for name in names}) > 1:
         yield "These runs differ in their corpus or token budget, so r means something else in each."
-    if len(set(probes.values())) > 1:
+    if last["val_targets"].n_unique() > 1:
         yield "These runs differ in their probes, so their losses are not of the same targets."
-    if len({database.catalog.order(runs[name]) for name in probes}) > 1:
+    if len({database.catalog.order(runs[name]) for name in names}) > 1:
         yield "These runs differ in the order of their contexts. --order groups them all by one."
     if len(passes := sorted(set(last["epoch"].drop_nulls().round(2)))) > 1:
         yield f"These runs differ in their passes over the data: from {passes[0]:g} to {passes[-1]:g}."
+    for run, confounds in last.filter(CONFOUNDED)["run", "confounds"].iter_rows():
+        yield f"{run} and its control also differ in {', '.join(confounds)}, so it has no verdict."
 
 
-def _findings(seeds: pl.DataFrame, last: pl.DataFrame) -> Iterator[str]:
-    if (controlled := seeds.drop_nulls("val_delta")).is_empty():
-        if len(scored := last.drop_nulls("val_loss")):
-            best = scored.sort("val_loss").row(0, named=True)
-            yield f"The lowest val loss is {best['val_loss']:.3f}, of {best['run']}."
-        return
-    best = controlled.sort("val_delta").row(0, named=True)
-    wins, total = (last["val_delta_high"] < 0).sum(), last["val_delta"].count()
-    over = f"on average over {best['seeds']} seeds" if best["seeds"] > 1 else "with one seed"
-    yield (
-        f"{wins or 'None'} of {total} runs beat no memory on val. The best is {best['label']}, "
-        f"at {signed(best['val_delta'])} nats against its control {over}."
+def _val_targets(database: Database, last: pl.DataFrame) -> pl.DataFrame:
+    """A number for each run, the same for those whose last val probes are of the same targets."""
+    return database.frame(
+        """
+        with probed as (
+            select run, sample, idx from stored_scores
+            where split = 'val' and (run, step) in (select unnest($runs), unnest($steps))
+        )
+        select run, bit_xor(hash(text, place, nth)) as val_targets
+        from probed join target_places(stored_targets) using (sample, idx)
+        group by run
+        """,
+        {"runs": last["run"].to_list(), "steps": last["step"].to_list()},
     )
+
+
+def _findings(designs: pl.DataFrame, last: pl.DataFrame) -> Iterator[str]:
+    """Differences from different controls cannot be ranked. Val losses can, if they are of the same targets."""
+    if len(controlled := last.drop_nulls("val_delta").filter(~CONFOUNDED)):
+        wins = (controlled["val_delta_high"] < 0).sum()
+        yield f"{wins or 'None'} of {len(controlled)} runs beat no memory on val."
+    if (designs := designs.drop_nulls("val_loss")).is_empty():
+        return
+    if designs["val_targets"].n_unique() > 1:
+        yield "They were scored on different targets, so none is ranked above another."
+        return
+    best = designs.sort("val_loss", "label").row(0, named=True)
+    over = f"on average over {best['seeds']} seeds" if best["seeds"] > 1 else "with one seed"
+    against = "" if best["val_delta"] is None else f", {signed(best['val_delta'])} nats against its control"
+    yield f"The best is {best['label']}: its val loss is {best['val_loss']:.3f}{against}, {over}."
 
 
 def _against_controls(page: Page, last: pl.DataFrame) -> Figure | None:
     side = (
-        pl.when(pl.col("val_delta_high") < 0)
+        pl.when(CONFOUNDED)
+        .then(pl.lit("uncertain"))
+        .when(pl.col("val_delta_high") < 0)
         .then(pl.lit("helps"))
         .when(pl.col("val_delta_low") > 0)
         .then(pl.lit("hurts"))
@@ -212,8 +236,9 @@ def _against_first(database: Database, runs: Sequence[str]) -> Table | None:
         {"others": list(runs[1:]), "first": runs[0]},
     )
     rows = database.frame(
+        "with paired as (from paired_losses(named_pairs, stored_scores, stored_targets)) "
         "select run, step, val_delta, val_delta_low, val_delta_high, n_val, docs_val from "
-        "paired_differences(named_pairs) where bin = 'all' and n_val > 0 qualify step = max(step) over "
+        "paired_differences(paired, stored_frequencies) where bin = 'all' and n_val > 0 qualify step = max(step) over "
         "(partition by run) order by run"
     )
     return (

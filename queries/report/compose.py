@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from altair.utils.schemapi import debug_mode
 
-from ...warehouse.catalog import with_controls, with_retrains
+from ...warehouse.relations import with_controls, with_retrains
 from ...warehouse.store import Warehouse
 from ..database import Database
 from .audit import add_benefit, add_reliance
 from .comparison import add_comparison
 from .curriculum import add_curriculum
-from .facts import state_notices
+from .facts import old_probe_notices, state_notices
 from .page import Page
 from .study import add_ledger, add_study
 
@@ -37,7 +37,7 @@ def compose(
     models = [run for run in runs if run not in curricula and run not in controls.values()] or [
         run for run in runs if run not in curricula
     ]
-    page.notices += state_notices(database)
+    page.notices += [*old_probe_notices(database, runs), *state_notices(database)]
     with debug_mode(False):  # checking each part of each chart against the schema takes seconds
         if len(models) > 1:
             add_comparison(
@@ -51,8 +51,8 @@ def compose(
             add_study(page, alone, run, control, looking_at([beside]) if beside else None)
             audited = any(name == run for name, _, _ in catalog.audits)
             add_reliance(page, alone, run)
-            if audited or len(with_retrains(warehouse, run)) > 2:
-                add_benefit(page, looking_at(with_retrains(warehouse, run), None), run, audited)
+            if audited or len(with_retrains(warehouse, [run])) > 2:
+                add_benefit(page, looking_at([run], None), run, audited)
             add_ledger(page, alone, run)
         if curricula:
             add_curriculum(page, database, curricula)

@@ -2,13 +2,15 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import polars as pl
 
 from ...warehouse.corpus import Corpus
+from ...warehouse.derived import budget_notice
 from ...warehouse.files import dotted
+from ...warehouse.outdated import has_old_probe, old_probe_notice
 from ...warehouse.store import Artefact
 from ..database import Database
 from .page import Table, cell
@@ -23,6 +25,29 @@ def as_text(value: Any) -> str:
 def probed(run: Artefact) -> frozenset[str]:
     """The samples that its gaps are of."""
     return frozenset(file["sample"] for file in run["files"].values() if file["table"] == "scores")
+
+
+def old_probe_notices(database: Database, asked_for: Sequence[str]) -> Iterator[str]:
+    """A control is trained again with its run, so it needs no notice of its own."""
+    old = {name: run for name, run in database.catalog.runs.items() if has_old_probe(run)}
+    for name in [name for name in old if name in asked_for] or old:
+        yield old_probe_notice(name, old[name])
+
+
+def scale(database: Database, name: str) -> str:
+    """What a finding was seen on. It may not hold on more text, or for a larger model."""
+    catalog = database.catalog
+    run = catalog.runs[name]
+    corpus = catalog.get("corpora", run["corpus_id"])
+    text = f"{corpus['tokens']['train']:,} train tokens"
+    if run["study"] != "frequency":
+        return f"This was seen on a corpus of {text}."
+    model, blocks = run["config"]["model"], run["config"]["blocks"]["count"]
+    if run["config"]["data"]["layout"] == "blocks":
+        text = f"{blocks:,} blocks from {text}" if blocks else f"blocks from {text}"
+    passes = database.frame("select max(epoch) from stored_steps where run = ?", [name]).item() or 0
+    seen = f"This was seen at width {model['width']} and depth {model['layers']}, after {passes:.3g} passes over {text}."
+    return " ".join(filter(None, [seen, budget_notice(catalog.warehouse, corpus)]))
 
 
 def state_notices(database: Database) -> Iterator[str]:
@@ -57,10 +82,8 @@ def run_notices(database: Database, name: str) -> Iterator[str]:
     if control := catalog.records[name].get("control"):
         if control not in catalog.runs:
             yield f"Its control, {control}, is not in the warehouse."
-        elif (other := catalog.runs[control])["state"] == run["state"] == "finished" and (
-            probed(other) != probed(run) or catalog.order(other) != catalog.order(run)
-        ):
-            yield f"Its control, {control}, differs in its corpus, probes or order, so the two are not alike."
+        elif catalog.order(catalog.runs[control]) != catalog.order(run):
+            yield f"Its control, {control}, has r at another order. --order groups both by one."
     if len(probes) > 2 * len(run.manifest.get("ranks", [""])):
         yield "The probed targets change from step to step, so trajectories carry sampling noise."
 
@@ -96,7 +119,7 @@ def ledger(database: Database, name: str) -> Table | None:
 
 def settings(database: Database, name: str) -> Table:
     run = database.catalog.runs[name]
-    kept = ("config", "runtime", "parameters", "version", "torch", "corpus_id", "tokenizer")
+    kept = ("config", "runtime", "code", "parameters", "version", "torch", "corpus_id", "tokenizer")
     facts = {"fingerprint": run.id} | {fact: run[fact] for fact in kept if fact in run.manifest}
     return pairs(
         "Settings and fingerprints",

@@ -147,7 +147,8 @@ class FrequencyFigures:
             "aligned_gap_by_bin", f"step, bin, {', '.join(BEHIND)}, gap, gap_low as low, gap_high as high"
         )
         caption = (
-            "A train target counts itself in r and a val target does not, so here train r meets val r − 1."
+            "A target of train text counts itself in r, and one of val text does not. Here r is lowered by "
+            "one wherever a target counts itself."
         )
         return Table("The gap with r left one out", rows, caption, by_step=True, folded=True)
 

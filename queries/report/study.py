@@ -40,7 +40,10 @@ def add_study(page: Page, database: Database, run: str, control: str | None, bes
         page.steps = []
     else:
         paired = figures.view("versus_control", where="val_delta is not null")
-        page.findings += _findings(figures, paired)
+        page.findings += _gap_finding(figures)
+        if control:
+            page.findings.append(_verdict(figures, paired, control))
+        page.findings.append(facts.scale(database, run))
         page.add(
             "The gap",
             "r is how often a target's exact context occurs in the train corpus. "
@@ -98,7 +101,7 @@ def add_ledger(page: Page, database: Database, run: str) -> None:
     )
 
 
-def _findings(figures: FrequencyFigures, paired: pl.DataFrame) -> Iterator[str]:
+def _gap_finding(figures: FrequencyFigures) -> Iterator[str]:
     step = figures.points["step"].max()
     bins = figures.bins.filter(pl.col("gap").is_not_null(), pl.col("r_min") > 0, step=step)
     ours, control = bins.filter(run="run"), bins.filter(run="control")
@@ -114,15 +117,26 @@ def _findings(figures: FrequencyFigures, paired: pl.DataFrame) -> Iterator[str]:
         ends.append(frequent["bin"])
     if theirs := control.filter(pl.col("bin").is_in(ends))["gap"].to_list():
         sentence += f"; without memory it is {' and '.join(map(signed, theirs))}"
-    yield sentence + "."
+    yield sentence + (" (probed the old way)." if rare["old_probe"] else ".")
 
-    for row in paired.filter(bin="all", step=step).iter_rows(named=True):
-        low, high = row["val_delta_low"], row["val_delta_high"]
-        change = f"val loss is {signed(row['val_delta'], low, high)} against the control's"
-        if low is not None and high < 0:
-            yield f"The memory helps: {change}."
-        elif low is not None and low > 0:
-            memorises = (row["net_gap_low"] or 0) > 0
-            yield f"The memory {'memorises, and ' * memorises}does not help: {change}."
-        else:
-            yield f"Whether the memory helps is uncertain: {change}."
+
+def _verdict(figures: FrequencyFigures, paired: pl.DataFrame, control: str) -> str:
+    step = figures.points["step"].max()
+    if (rows := paired.filter(bin="all", step=step)).is_empty():
+        return f"There is no verdict: at step {step:,}, it has no val target in common with {control}."
+    row, (switches, confounds) = rows.row(0, named=True), figures.database.catalog.differences(figures.run)
+    low, high = row["val_delta_low"], row["val_delta_high"]
+    change = f"val loss is {signed(row['val_delta'], low, high)} against the control's"
+    if row["n_val"] < (probed := figures.bins.filter(run="run", step=step)["n_val"].sum()):
+        change += f", on the {row['n_val']:,} of its {probed:,} val targets that both scored"
+    if confounds:
+        return (
+            f"There is no verdict on the memory: {change}, but the two also differ in {', '.join(confounds)}."
+        )
+    differs = f" The control differs in {', '.join(switches)}." if switches else ""
+    if low is not None and high < 0:
+        return f"The memory helps: {change}.{differs}"
+    if low is not None and low > 0:
+        memorises = "memorises, and " if (row["net_gap_low"] or 0) > 0 else ""
+        return f"The memory {memorises}does not help: {change}.{differs}"
+    return f"Whether the memory helps is uncertain: {change}.{differs}"

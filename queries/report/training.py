@@ -15,10 +15,11 @@ def loss_curves(page: Page, database: Database, run: str, control: str | None) -
         """
         with curves as (
             unpivot (
-                select run, step, train_loss as "online train", val_loss as val
+                select run, step, train_loss as "online train", val_loss as val,
+                    traced_val_loss as "traced batches"
                 from steps where run in ($run, $control)
             )
-            on "online train", val into name series value loss
+            on "online train", val, "traced batches" into name series value loss
         )
         select if(run = $run, '', 'control, ') || series as series, max(step) as step, avg(loss) as loss
         from curves
@@ -32,6 +33,8 @@ def loss_curves(page: Page, database: Database, run: str, control: str | None) -
     colours = {
         "online train": BLUE,
         "val": ORANGE,
+        "traced batches": "#f3c690",
+        "control, traced batches": "#d9dde5",
         "control, online train": "#b9c2d0",
         "control, val": "#4d5666",
     }
@@ -50,7 +53,8 @@ def loss_curves(page: Page, database: Database, run: str, control: str | None) -
             base.mark_circle(size=36).transform_filter("datum.sparse"),
         ),
         "The online loss is of the batch being trained on, before its update. It is no side of a gap: "
-        "gaps come from probes alone.",
+        "gaps come from probes alone, and val is the val probe's loss. Traced batches, if any, are a few other "
+        "val targets, scored at every step as training scores them.",
     )
 
 

@@ -3,7 +3,7 @@
 create view benefits as
 with finished as (
     select arg_min(run, (length(run), run)) as run, variant, seed, steps as step, retrains
-    from stored_runs
+    from retrained_runs
     where state = 'finished'
     group by id, variant, seed, steps, retrains
 ),
@@ -14,13 +14,17 @@ retrained as (
     cross join unnest(map_entries(whole.retrains::json::map(text, text))) as entries(entry)
     join finished as less using (seed, step)
     where less.variant = entry.value
-)
+),
+
+pairs as (select distinct run, other from retrained),
+
+paired as (from paired_losses(pairs, retrained_scores, retrained_targets) where split = 'val')
 
 select
     other as run, pathway, run as retrained, variant, seed, n_val as n_targets, docs_val as n_docs,
     val_delta as delta, val_delta_low as delta_low, val_delta_high as delta_high, interval_status,
     verdict(val_delta_low, val_delta_high, 'helps', 'hurts') as verdict
-from paired_differences(retrained)
+from paired_differences(paired, retrained_frequencies)
 join retrained using (run, other, step)
 where bin = 'all'
 order by other, pathway

@@ -9,6 +9,8 @@ with units as (
 
 select
     run, step, n_train, n_val, docs_train, docs_val, train_mean as train_loss,
-    val_mean as val_loss, val_low, val_high, gap, gap_low, gap_high, effective_docs, gap_status as interval_status
+    val_mean as val_loss, val_low, val_high, gap, gap_low, gap_high, effective_docs, gap_status as interval_status,
+    old_probe
 from bootstrap(units)
+join stored_runs using (run)
 order by run, step

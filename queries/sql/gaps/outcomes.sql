@@ -5,7 +5,7 @@ select
     overall.n_train, overall.n_val, overall.docs_train, overall.docs_val,
     overall.train_loss, overall.val_loss, gap, gap_low, gap_high,
     val_delta, val_delta_low, val_delta_high, net_gap, net_gap_low, net_gap_high,
-    overall.step = max(overall.step) over (partition by overall.run) as is_last
+    overall.step = max(overall.step) over (partition by overall.run) as is_last, confounds, named.old_probe
 from gap_overall as overall
 join stored_runs as named using (run)
 left join steps using (run, step)

@@ -1,28 +1,19 @@
--- `pairs` names a table of (run, other). One row per pair, shared probe step and bin of r, and one with
--- bin 'all': the run's loss less the other's on the very same targets.
-create macro paired_differences(pairs) as table
+-- One row per pair, shared probe step and bin of r, and one with bin 'all': the run's loss less the other's
+-- on the very same targets. `paired` is from `paired_losses`; `frequencies` is like `stored_frequencies`.
+create macro paired_differences(paired, frequencies) as table
 with by_bin as (
-    select run, step, sample, split, bin_of(r) as grp, unit, sum(ticks(loss)) as total, count(*) as n
-    from counted_losses
-    group by run, step, sample, split, grp, unit
-),
-
-sums as materialized (
-    select run, step, sample, split, coalesce(grp, -2) as grp, unit, sum(total) as total, sum(n) as n
-    from by_bin
-    group by run, step, sample, split, unit, rollup (grp)
+    select
+        run, other, step, split, bin_of(r) as grp, unit,
+        sum(ticks(loss) - ticks(other_loss)) as total, count(*) as n
+    from query_table(paired)
+    join query_table(frequencies) using (sample, idx)
+    group by run, other, step, split, grp, unit
 ),
 
 units as (
-    select
-        [pair.run, pair.other] as run, ours.step, ours.grp, ours.split, ours.unit,
-        sum(ours.total - theirs.total) as total, sum(ours.n) as n
-    from query_table(pairs) as pair
-    join sums as ours on ours.run = pair.run
-    join sums as theirs
-        on theirs.run = pair.other
-        and (theirs.step, theirs.sample, theirs.grp, theirs.unit) = (ours.step, ours.sample, ours.grp, ours.unit)
-    group by pair.run, pair.other, ours.step, ours.grp, ours.split, ours.unit
+    select [by_bin.run, other] as run, step, coalesce(grp, -2) as grp, split, unit, sum(total) as total, sum(n) as n
+    from by_bin
+    group by by_bin.run, other, step, split, unit, rollup (by_bin.grp)
 )
 
 select

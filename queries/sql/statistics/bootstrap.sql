@@ -2,11 +2,13 @@
 -- losses and the number of targets of each unit. One row comes out per (run, step, grp), with
 -- 95% intervals for the val mean and for the gap.
 create macro bootstrap(units) as table
-with pools as materialized (
+with given as materialized (select run, step, grp, split, unit, total, n from query_table(units)),
+
+pools as materialized (
     select
         run, step, grp, split, unit % getvariable('pools') as pool,
-        sum(total) as total, sum(n) as n, sum(n::double * n) as n_squared, count(*) as docs
-    from query_table(units)
+        sum(total) as total, sum(n) as n, sum(n::double * n) as n_squared, sum(docs) as docs
+    from joined_pieces(given)
     group by run, step, grp, split, pool
 ),
 

@@ -1,5 +1,6 @@
 -- One row per training step. `train_loss` is the online loss of its batch, before the update.
--- `val_loss` is of the traced val batches, else of the val probe, else NULL. `epoch` is passes completed.
+-- `val_loss` is of the val probe, as in every other view, and `traced_val_loss` of the trace's val batches.
+-- `epoch` is passes completed.
 create view steps as
 with parts as (  -- a recorded loop writes a row for each rank and micro-batch
     select
@@ -7,8 +8,16 @@ with parts as (  -- a recorded loop writes a row for each rank and micro-batch
         step,
         max(epoch) as epoch,
         weighted_avg(train_loss, coalesce(weight, 1)) as train_loss,
-        weighted_avg(val_loss, coalesce(weight, 1)) as val_loss
+        weighted_avg(val_loss, coalesce(weight, 1)) as stated_val_loss
     from stored_steps
+    group by run, step
+),
+
+-- A trained run states its probe's mean unless it has a trace, and each rank of a loop states only its own.
+probed as (
+    select run, step, nats(sum(ticks(loss)), count(*)) as probed_val_loss
+    from stored_scores
+    where split = 'val' and run in (select run from stored_runs where traces_val or study = 'recorded')
     group by run, step
 ),
 
@@ -26,7 +35,11 @@ norms as (
     group by run, step
 )
 
-select run, step, epoch, train_loss, val_loss, columns('_rms$')
+select
+    run, step, epoch, train_loss, coalesce(probed_val_loss, if(traces_val, null, stated_val_loss)) as val_loss,
+    columns('_rms$'), if(traces_val, stated_val_loss, null) as traced_val_loss
 from parts
+join stored_runs using (run)
+left join probed using (run, step)
 left join norms using (run, step)
 order by run, step

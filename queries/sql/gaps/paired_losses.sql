@@ -1,0 +1,42 @@
+-- One row per pair, probe step and target that both runs scored. `pairs` names a table of (run, other);
+-- `scores` and `targets` are like `stored_scores` and `stored_targets`, and hold both runs.
+create macro paired_losses(pairs, scores, targets) as table
+with pair as materialized (select run, other from query_table(pairs)),
+
+probes as materialized (select distinct run, step, split, sample from query_table(scores)),
+
+-- Runs that share a sample number their targets alike. Only the others need them matched.
+unlike as materialized (
+    select distinct ours.sample, theirs.sample as their_sample
+    from pair
+    join probes as ours using (run)
+    join probes as theirs on (theirs.run, theirs.step, theirs.split) = (other, ours.step, ours.split)
+    where ours.sample != theirs.sample
+),
+
+unmatched as (from query_table(targets) where sample in (select unnest([sample, their_sample]) from unlike)),
+
+places as materialized (from target_places(unmatched)),
+
+matches as (
+    select unlike.sample, ours.idx, their_sample, theirs.idx as their_idx
+    from unlike
+    join places as ours using (sample)
+    join places as theirs
+        on (theirs.sample, theirs.text, theirs.place, theirs.nth) = (their_sample, ours.text, ours.place, ours.nth)
+),
+
+renumbered as (
+    select run as other, step, sample, idx, loss as other_loss
+    from query_table(scores)
+    where run in (select other from pair)
+    union all
+    select run, step, matches.sample, matches.idx, loss
+    from query_table(scores) as theirs
+    join matches on (their_sample, their_idx) = (theirs.sample, theirs.idx)
+)
+
+select run, other, step, split, sample, idx, loss, other_loss
+from pair
+join query_table(scores) using (run)
+join renumbered using (other, step, sample, idx)

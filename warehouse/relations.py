@@ -1,0 +1,127 @@
+"""How runs belong together: a run and its control, its retrains, and the seeds of one design."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from ..kernels.errors import GramgapError
+from .files import differing, dotted, fingerprint
+from .store import Artefact, Warehouse, check_name
+
+OFF = (None, False, "", "none", "off", [])  # False stands for 0 too
+MEMORY_KEYS = ("tables.", "matrices.")
+# What decides no loss, or is compared by what it resolves to.
+BOOKKEEPING = ("corpus", "builtin.", "data.tokens", "fork", "probe.", "train.checkpoints", "train.precision")
+
+
+def check_control(name: str, control: str | None) -> None:
+    if control is not None and check_name(control) == name:
+        raise GramgapError(f"{name} cannot be its own control. Name the run that has no memory.")
+
+
+def with_controls(warehouse: Warehouse, runs: Sequence[str]) -> list[str]:
+    """The runs, then those of their controls that exist."""
+    controls = [warehouse.record("runs", run).get("control") for run in runs]
+    return list(
+        dict.fromkeys([*runs, *(each for each in controls if each and warehouse.has_name("runs", each))])
+    )
+
+
+def retrains_of(run: Artefact, record: Mapping[str, Any]) -> dict[str, str]:
+    """By pathway, the variant that lacks it."""
+    return run.manifest.get("retrains", {}) | record.get("retrains", {})
+
+
+def note_retrain(warehouse: Warehouse, name: str, pathway: str, variant: str) -> None:
+    """A manifest foresees every set of whole memories, but not every mix of one order's several tables."""
+    record, run = warehouse.record("runs", name), warehouse.named("runs", name)
+    if variant not in retrains_of(run, record).values():
+        warehouse.give_name("runs", name, run.id, retrains=record.get("retrains", {}) | {pathway: variant})
+
+
+def with_retrains(warehouse: Warehouse, names: Sequence[str]) -> list[str]:
+    """The runs, and all that differ from one of them only in their seed or in lacking some pathways."""
+    variants = set()
+    for name in names:
+        run, record = warehouse.named("runs", name), warehouse.record("runs", name)
+        variants |= {run.manifest.get("variant"), *retrains_of(run, record).values()} - {None}
+    related = [name for name, _, run in _whole_runs(warehouse) if run.manifest.get("variant") in variants]
+    return list(dict.fromkeys([*names, *related]))
+
+
+def _whole_runs(warehouse: Warehouse) -> Iterator[tuple[str, dict[str, Any], Artefact]]:
+    for name in warehouse.name_list("runs"):
+        with suppress(GramgapError):  # damage to an unrelated run is no reason to fail
+            record = warehouse.record("runs", name)
+            yield name, record, warehouse.get("runs", record["id"])
+
+
+def recorded_variants(warehouse: Warehouse) -> dict[str, str]:
+    """By name, what recorded runs that differ only in their seed have in common.
+
+    A config need not state everything. Where it is silent, or two runs state the very same, only names that
+    are alike but for their digits are one design.
+    """
+    designs: dict[str, dict[str, Any]] = defaultdict(dict)
+    for name, record, run in _whole_runs(warehouse):
+        config = _stated(name, run) if run.manifest.get("study") == "recorded" else {}
+        if seeds := {key: config.pop(key) for key in list(config) if _is_seed(key)}:
+            stated = config or _without_digits(name)
+            designs[fingerprint(run["corpus_id"], run["order"], stated, "control" in record)][name] = seeds
+    variants = {}
+    for design, seeds in designs.items():
+        repeated = len({fingerprint(each) for each in seeds.values()}) < len(seeds)
+        variants |= {name: fingerprint(design, repeated and _without_digits(name)) for name in seeds}
+    return variants
+
+
+def _stated(name: str, run: Artefact) -> dict[str, Any]:
+    """Its config, less what only repeats its name, as an output folder does."""
+    named = re.compile(rf"(^|/){re.escape(name)}($|[/.])")
+    return {key: value for key, value in dotted(run["config"]) if not named.search(str(value))}
+
+
+def _is_seed(key: str) -> bool:
+    return re.split(r"[._-]", key)[-1] == "seed"
+
+
+def _without_digits(name: str) -> str:
+    return re.sub(r"\d+", "", name)
+
+
+class Differences(NamedTuple):
+    switches: list[str]  # the keys of a user's config that stand for the memory
+    confounds: list[str]  # all else that differs, and would be credited to the memory
+
+
+def differences(name: str, run: Artefact, control_name: str, control: Artefact) -> Differences:
+    """What sets a run apart from its control."""
+    others = ["corpus"] * (run.manifest.get("corpus_id") != control.manifest.get("corpus_id"))
+    if run["study"] != control["study"]:
+        return Differences([], others)
+    if run["study"] == "frequency":
+        return Differences([], others + _trained_apart(run, control))
+    ours, theirs = _stated(name, run), _stated(control_name, control)
+    keys = differing(ours, theirs)
+    switches = [key for key in keys if not _is_seed(key) and _is_off(theirs.get(key))]
+    if not switches and len(named := [key for key in keys if isinstance(ours.get(key), str | bool)]) == 1:
+        switches = named  # as in arm = "ngram" against arm = "baseline"
+    return Differences(switches, others + [key for key in keys if key not in switches])
+
+
+def _is_off(value: Any) -> bool:
+    return (value.lower() if isinstance(value, str) else value) in OFF
+
+
+def _trained_apart(run: Artefact, control: Artefact) -> list[str]:
+    resolved = [
+        {"precision": each["runtime"]["precision"], "code": each.manifest.get("code")}
+        for each in (run, control)
+    ]
+    if control["variant"] in run["retrains"].values() and control["seed"] == run["seed"]:
+        return differing(*resolved)
+    ignored = BOOKKEEPING if control["retrains"] else BOOKKEEPING + MEMORY_KEYS
+    keys = [key for key in differing(run["config"], control["config"]) if not key.startswith(ignored)]
+    return keys + differing(*resolved)
