@@ -1,4 +1,4 @@
-"""Hashes of runs of tokens: for the seeded split, for finding duplicates, and for finding rows in a corpus."""
+"""Hashes of runs of tokens: for the seeded split, and for finding copies and passages."""
 
 import numpy as np
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
+import pyarrow as pa
 import pyarrow.parquet as pq
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
@@ -26,6 +26,8 @@ FLUSH_SECONDS = 10, 600  # a fiftieth of the time so far, within these, so that 
 FLUSH_ROWS = 1 << 22
 CHECKPOINT = "checkpoint"
 SPARE = ".spare"  # space held back, so that a run can be marked failed on a full disk
+
+Waiting = dict[tuple[str, str | None], list[Columns]]  # by table and sample
 
 
 def corpus_facts(study: str, corpus: Corpus, order: int, config: dict[str, Any]) -> dict[str, Any]:
@@ -61,7 +63,8 @@ class RunWriter:
         """`tag` keeps apart the files of writers that share a run."""
         self.warehouse, self.id, self.tag = warehouse, id, tag
         self.folder = warehouse.folder("runs", id)
-        self._waiting: dict[tuple[str, str | None], list[Columns]] = defaultdict(list)
+        self._waiting: Waiting = defaultdict(list)
+        self._spilled: dict[str, Any] = {}
         self._rows = 0
         self._began = self._flushed_at = time.monotonic()
         self._thread = ThreadPoolExecutor(1)
@@ -81,6 +84,10 @@ class RunWriter:
         if self.is_due(self._rows):
             self.flush(inline=False)
 
+    @property
+    def is_full(self) -> bool:
+        return self._rows >= FLUSH_ROWS
+
     def is_due(self, rows: int) -> bool:
         now, (least, most) = time.monotonic(), FLUSH_SECONDS
         return rows >= FLUSH_ROWS or now - self._flushed_at >= min(max((now - self._began) / 50, least), most)
@@ -90,7 +97,7 @@ class RunWriter:
         self._join()
         waiting, self._waiting = self._waiting, defaultdict(list)
         self._rows, self._flushed_at = 0, time.monotonic()
-        if inline and (waiting or facts):
+        if inline and (waiting or facts or self._spilled):
             self._write(waiting, facts)
         elif waiting:
             self._writing = self._thread.submit(self._write, waiting, facts)
@@ -100,7 +107,17 @@ class RunWriter:
         if writing:
             writing.result()
 
-    def _write(self, waiting: dict[tuple[str, str | None], list[Columns]], facts: dict[str, Any]) -> None:
+    def spill(self) -> None:
+        """Write the waiting targets out of memory. Readers see them only after the next `flush`."""
+        self._join()
+        of_samples = {key: self._waiting.pop(key) for key in list(self._waiting) if key[1]}
+        self._spilled, self._rows = self._spilled | self._write_files(of_samples), 0
+
+    def _write(self, waiting: Waiting, facts: dict[str, Any]) -> None:
+        files, self._spilled = self._spilled | self._write_files(waiting), {}
+        self.amend(lambda manifest: manifest.update(facts, files=manifest["files"] | files))
+
+    def _write_files(self, waiting: Waiting) -> dict[str, Any]:
         files = {}
         for (table, sample), chunks in waiting.items():
             step = max(chunk["step"] for chunk in chunks)
@@ -111,7 +128,7 @@ class RunWriter:
                 chunks = ({**chunk, "rounded_loss": round_for_trace(chunk["loss"])} for chunk in chunks)
             write_rows(path, table, chunks)
             files[path.name] = {**seal(path), "table": table, "step": step, "sample": sample}
-        self.amend(lambda manifest: manifest.update(facts, files=manifest["files"] | files))
+        return files
 
     def amend(self, change: Callable[[dict[str, Any]], Any]) -> None:
         """Change the manifest in one atomic step, and delete the files that it stops listing."""
@@ -164,25 +181,23 @@ class RunWriter:
         """Drop this writer's rows of `step` and later, which a resumed loop is about to make again."""
         files = self.run["files"].items()
         late = [name for name, file in files if file["step"] >= step and name.endswith(f"{self.tag}.parquet")]
-        self.thin(dict.fromkeys(late, pc.field("step") < step))
+        self.thin(dict.fromkeys(late, lambda rows: rows["step"].to_numpy() < step))
 
-    def thin(self, conditions: Mapping[str, pc.Expression]) -> None:
-        """In one atomic step, replace each named file by its rows that meet a condition."""
+    def thin(self, choices: Mapping[str, Callable[[pa.Table], np.ndarray]], **facts: Any) -> None:
+        """In one atomic step, state the `facts` and replace each named file by the rows that are chosen."""
         run, kept = self.run, {}
-        for name, condition in conditions.items():
-            rows, entry = pq.ParquetFile(run.path(name)).read().filter(condition), run["files"][name]
-            if len(rows):
-                tag = name.rpartition("-")[2]
-                last = pc.max(rows["step"]).as_py()  # type: ignore[attr-defined]
-                path = self.folder / f"{entry['table']}-{last:08}-{fingerprint(name, len(rows))}-{tag}"
-                write_rows(
-                    path, entry["table"], [{key: rows[key].combine_chunks() for key in rows.column_names}]
-                )
+        for name, choose in choices.items():
+            rows, entry = pq.ParquetFile(run.path(name)).read(), run["files"][name]
+            if len(rows := rows.filter(choose(rows))):
+                last = int(rows["step"].to_numpy().max())
+                path = self.folder / f"{entry['table']}-{last:08}-{fingerprint(name)}-{name.split('-')[-1]}"
+                columns = {column: rows[column].combine_chunks() for column in rows.column_names}
+                write_rows(path, entry["table"], [columns])
                 kept[path.name] = {**entry, **seal(path), "step": last}
 
         def change(manifest: dict[str, Any]) -> None:
-            others = {name: file for name, file in manifest["files"].items() if name not in conditions}
-            manifest["files"] = others | kept
+            others = {name: file for name, file in manifest["files"].items() if name not in choices}
+            manifest.update(facts, files=others | kept)
 
         self.amend(change)
 

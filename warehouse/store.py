@@ -81,8 +81,8 @@ class Warehouse:
             ) from error
         if self._format > FORMAT:
             raise GramgapError(
-                f"{self.root} has warehouse format {self._format}, and this gramgap reads up to format {FORMAT}. "
-                "Upgrade gramgap."
+                f"{self.root} has warehouse format {self._format}, and this gramgap reads up to format "
+                f"{FORMAT}. Upgrade gramgap."
             )
 
     def require(self) -> None:

@@ -55,8 +55,8 @@ def audit(
     else:
         require(
             stored["code"] == identity.LANGUAGE_MODEL.key,
-            f"The model's code has changed since {run} was trained, so its weights would mean something else. "
-            f"To train it again: gramgap run --again {shlex.quote(run)}",
+            f"The model's code has changed since {run} was trained, so its weights would mean something "
+            f"else. To train it again: gramgap run --again {shlex.quote(run)}",
         )
     model, runtime = (
         GPT(settings, plan.corpus.vocab_size, plan.table_counts()),

@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -15,14 +16,17 @@ from ...warehouse.catalog import writer_lock
 from ...warehouse.corpus import SPLITS, Corpus, SplitName
 from ...warehouse.counts import count_corpus
 from ...warehouse.files import fingerprint
-from ...warehouse.foreign import ScoredRows, store_rows
+from ...warehouse.foreign.provenance import Provenance
+from ...warehouse.foreign.rows import Marks, ScoredRows
+from ...warehouse.foreign.storing import first_copies, store_rows
 from ...warehouse.readers.losses import read_loss_rows, read_probe_file
+from ...warehouse.relations import check_control
 from ...warehouse.runs import RunWriter, corpus_facts
 from ...warehouse.samples import store_frequencies, store_sample
-from ...warehouse.store import Artefact, Warehouse, WarehouseLike, check_name
+from ...warehouse.store import Artefact, Warehouse, WarehouseLike
 from ..training.samples import digest, stream
 
-Probe = tuple[int, Artefact, np.ndarray]  # the step, the sample and its losses
+Probe = tuple[int, Artefact, np.ndarray, np.ndarray]  # the step, the sample, and idx and loss of its targets
 
 
 def import_losses(
@@ -36,6 +40,7 @@ def import_losses(
     order: int = 3,
     separator: int | None = None,
     ignore_index: int = -100,
+    padding: int | None = None,
     control: str | None = None,
     warehouse: WarehouseLike = None,
 ) -> int:
@@ -49,44 +54,53 @@ def import_losses(
     Packing(order, corpus.vocab_size)
     id = fingerprint("imported", corpus.id, name, order)
     warehouse.check_free("runs", name, id)
-    said = {"control": check_name(control)} if control else {}
+    check_control(name, control)
     if path.suffix.lower() == ".npz":
         if step is None or split is None or split not in SPLITS or not 0 <= step < 1 << 31:
             raise GramgapError(
                 "A probe file does not say when it was scored. Give its --step, and --split train or val."
             )
         separator = corpus.artefact["separator"] if separator is None else separator
-        probes = [(step, *_npz_probe(warehouse, path, corpus, split, order, blocks, separator, ignore_index))]
+        marks = Marks(ignore_index, separator, padding)
+        probes = iter([(step, *_npz_probe(warehouse, path, corpus, split, order, blocks, marks))])
     else:
-        only_npz = (step, split, separator, blocks, ignore_index) == (None, None, None, False, -100)
         require(
-            only_npz,
-            "--step, --split, --blocks, --separator and --ignore-index are for NPZ files; rows "
+            (step, split, separator, padding, blocks, ignore_index) == (None, None, None, None, False, -100),
+            "--step, --split, --blocks, --separator, --padding and --ignore-index are for NPZ files; rows "
             "carry their own.",
         )
-        probes = list(_table_probes(warehouse, path, corpus, order))
+        probes = _table_probes(warehouse, path, corpus, order)
 
+    first = next(probes)  # by now the whole file is checked
     facts = corpus_facts("imported", corpus, order, {}) | {"state": "running", "probes": {}}
     with warehouse.lock(writer_lock(id)):
-        run = warehouse.build("runs", id, lambda _: facts, [corpus.artefact])
-        writer, known = RunWriter(warehouse, id), dict(run["probes"])
-        for at, sample, losses in probes:
-            key, content = (
-                f"{sample['split']} probe at step {at}",
-                [sample.id, hashlib.sha256(losses.data).hexdigest()],
-            )
+        warehouse.build("runs", id, lambda _: facts, [corpus.artefact])
+        targets = _add_probes(RunWriter(warehouse, id), name, chain([first], probes))
+        warehouse.give_name("runs", name, id, corpus=corpus.name, **({"control": control} if control else {}))
+    return targets
+
+
+def _add_probes(writer: RunWriter, name: str, probes: Iterator[Probe]) -> int:
+    """All of them enter the run at once, or none does."""
+    known, targets = dict(writer.run["probes"]), 0
+    for step, sample, idx, losses in probes:
+        key, digest = f"{sample['split']} probe at step {step}", hashlib.sha256(losses.data).hexdigest()
+        targets += len(losses)
+        if key in known:
+            their_sample, their_digest = known[key]
+            alike = their_sample == sample.id or writer.warehouse.get("samples", their_sample).format == 1
             require(
-                known.get(key, content) == content,
-                f"{name} already has another {key}. Choose another --name.",
+                alike and their_digest == digest, f"{name} already has another {key}. Choose another --name."
             )
-            if key not in known:
-                known[key] = content
-                writer.add("scores", at, {"idx": np.arange(len(losses)), "loss": losses}, sample)
-                if sample["split"] == "val":
-                    writer.add("steps", at, {"val_loss": losses.mean(dtype=np.float64)})
-        writer.flush(probes=known, state="finished")
-        warehouse.give_name("runs", name, id, corpus=corpus.name, **said)
-    return sum(len(losses) for _, _, losses in probes)
+            continue
+        known[key] = [sample.id, digest]
+        writer.add("scores", step, {"idx": idx, "loss": losses}, sample)
+        if sample["split"] == "val":
+            writer.add("steps", step, {"val_loss": losses.mean(dtype=np.float64)})
+        if writer.is_full:
+            writer.spill()
+    writer.flush(probes=known, state="finished")
+    return targets
 
 
 def _table_probes(warehouse: Warehouse, path: Path, corpus: Corpus, order: int) -> Iterator[Probe]:
@@ -106,7 +120,7 @@ def _table_probes(warehouse: Warehouse, path: Path, corpus: Corpus, order: int) 
             warehouse, corpus, split, [digest(place), visible is not None and digest(visible)], [targets]
         )
         store_frequencies(warehouse, sample, order)
-        yield rows["step"][0], sample, rows["loss"].to_numpy()
+        yield rows["step"][0], sample, np.arange(len(rows)), rows["loss"].to_numpy()
 
 
 def _npz_probe(
@@ -116,22 +130,23 @@ def _npz_probe(
     split: SplitName,
     order: int,
     blocks: bool,
-    separator: int | None,
-    ignore_index: int,
-) -> tuple[Artefact, np.ndarray]:
+    marks: Marks,
+) -> tuple[Artefact, np.ndarray, np.ndarray]:
     inputs, targets, losses = read_probe_file(path)
     try:
-        rows = ScoredRows.checked(inputs, targets, losses, ignore_index)
+        rows = ScoredRows.checked(inputs, targets, losses, marks)
         if blocks:
-            rows, separator = _next_alone(rows, order), int(rows.targets[0, order])
-        rows.check_values(corpus, separator)
+            rows = _next_alone(rows, order)
+        rows.check_values(corpus)
         require(bool(rows.scored.any()), "It holds no target.")
-        if split == "train":
-            rows.check_from_train(count_corpus(warehouse, corpus, order), separator)
+        Provenance(corpus, count_corpus(warehouse, corpus, order, with_target=True)).check_probe(
+            split, [rows]
+        )
     except GramgapError as error:
         raise GramgapError(f"{path}: {error}") from error
-    sample = store_rows(warehouse, corpus, split, [rows], order, separator)
-    return sample, rows.losses[rows.scored].astype(np.float32)
+    sample = store_rows(warehouse, corpus, split, [rows], order)
+    (first,) = first_copies([sample])
+    return sample, np.flatnonzero(first), rows.losses[rows.scored][first].astype(np.float32)
 
 
 def _next_alone(rows: ScoredRows, order: int) -> ScoredRows:
@@ -156,4 +171,4 @@ def _next_alone(rows: ScoredRows, order: int) -> ScoredRows:
     scored[:, order - 1 :: size][:, : ends.shape[1]] = whole & (
         starts != ends[0, 0]
     )  # padding may be separators
-    return replace(rows, scored=scored & rows.scored)
+    return replace(rows, scored=scored & rows.scored, separator=int(ends[0, 0]))

@@ -25,8 +25,8 @@ def sql(
 ) -> "pl.DataFrame":
     """Run DuckDB SQL over the views.
 
-    `runs` hides all others, though a paired view still reads their controls and retrains. `order` groups by another context
-    order, `bins` are lower edges of r, and `seed` is the bootstrap's.
+    `runs` hides all others, though a paired view still reads their controls and retrains. `order` groups
+    by another context order, `bins` are lower edges of r, and `seed` is the bootstrap's.
     """
     database = Database(Warehouse(warehouse), runs, order=order, bins=bins, seed=seed)
     frame = database.frame(query, parameters)

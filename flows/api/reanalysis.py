@@ -108,7 +108,7 @@ class _Rebuilder:
     def _unless_current(
         self, folder: Path, inputs: Any, write: Callable[[], list[Path]]
     ) -> tuple[bool, list[Path]]:
-        """Write the files unless they are whole and from these inputs. Says whether it did, and lists them."""
+        """Write the files unless they are whole and from these inputs. Says if it did, and lists them."""
         root, stamp = self.warehouse.root, folder / ".made-from.json"
         key = fingerprint(inputs, definitions(), package_version())
         made = read_json(stamp) if stamp.exists() else {}

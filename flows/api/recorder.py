@@ -4,7 +4,7 @@ import atexit
 import json
 import os
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import groupby
@@ -16,11 +16,21 @@ from ...kernels.errors import GramgapError
 from ...models.settings import require
 from ...warehouse.catalog import writer_lock
 from ...warehouse.corpus import SPLITS, Corpus, SplitName
-from ...warehouse.counts import count_corpus
+from ...warehouse.counts import count_both
 from ...warehouse.files import fingerprint
-from ...warehouse.foreign import ScoredRows, store_rows
+from ...warehouse.foreign.provenance import Provenance
+from ...warehouse.foreign.rows import Marks, ScoredRows
+from ...warehouse.foreign.storing import finish_without_repeats, store_rows
+from ...warehouse.relations import check_control
 from ...warehouse.runs import RunWriter, corpus_facts
-from ...warehouse.store import Warehouse, WarehouseLike, check_name
+from ...warehouse.store import Warehouse, WarehouseLike
+
+MOST_WAITING = 1 << 21  # targets; past this, the loop waits for the writer, so that memory is bounded
+CALL_TARGETS = 64  # what a call itself weighs
+
+ONLINE: tuple[str, SplitName] = "trace", "train"
+
+Batches = dict[tuple[str, SplitName], list[ScoredRows]]  # one step's, by table and split
 
 
 class _Call(NamedTuple):
@@ -35,7 +45,8 @@ class Recorder:
 
     `inputs` and `targets` are [batch, length] token ids, each target being the token after its input;
     `losses` are unreduced. `docs` numbers the document of each sequence or target. No context reaches
-    back past a `separator`, which is the corpus's unless given. Ranks come from RANK and WORLD_SIZE.
+    back past a `separator`, which is the corpus's unless given. `padding` is the id that fills out
+    rows, where their targets are not already `ignore_index`. Ranks come from RANK and WORLD_SIZE.
     With `resume`, an unfinished run goes on, and its rows from the first new step on are replaced.
     """
 
@@ -47,6 +58,7 @@ class Recorder:
         order: int = 3,
         separator: int | None = None,
         ignore_index: int = -100,
+        padding: int | None = None,
         config: Mapping[str, Any] | None = None,
         control: str | None = None,
         rank: int | None = None,
@@ -56,25 +68,25 @@ class Recorder:
     ) -> None:
         self._warehouse = warehouse = Warehouse(warehouse)
         self._corpus = corpus = Corpus.open(warehouse, corpus) if isinstance(corpus, str) else corpus
-        self._order, self._ignore_index = order, ignore_index
-        self._separator = corpus.artefact["separator"] if separator is None else separator
+        separator = corpus.artefact["separator"] if separator is None else separator
+        self._order, self._marks = order, Marks(ignore_index, separator, padding)
         self._rank = int(os.environ.get("RANK", 0)) if rank is None else rank
         self._ranks = int(os.environ.get("WORLD_SIZE", 1)) if world_size is None else world_size
         require(
             0 <= self._rank < self._ranks, f"Rank {self._rank} is not one of a world_size of {self._ranks}."
         )
-        stated = json.loads(json.dumps(dict(config or {}), default=str))
-        id = fingerprint("recorded", corpus.id, name, order, self._separator, self._ranks)
+        stated = json.loads(json.dumps(dict(config or {}), default=_plain))
+        id = fingerprint("recorded", corpus.id, name, order, separator, self._ranks)
         warehouse.check_free("runs", name, id)
-        self._counts, _ = (count_corpus(warehouse, corpus, order, with_target=each) for each in (False, True))
-        self._train_checked = False
+        check_control(name, control)
+        self._provenance = Provenance(corpus, count_both(warehouse, corpus, order)[1])
 
         tag = self._tag = f"rank{self._rank}"
         require(
             not warehouse.is_locked(writer_lock(id, tag)), f"Another process is recording {name} as {tag}."
         )
         facts = corpus_facts("recorded", corpus, order, stated) | {"state": "running", "ranks": {}}
-        record = {"corpus": corpus.name} | ({"control": check_name(control)} if control else {})
+        record = {"corpus": corpus.name} | ({"control": control} if control else {})
         with ExitStack() as held:
             held.enter_context(warehouse.lock(writer_lock(id, tag)))
             run = warehouse.build("runs", id, lambda _: facts, [corpus.artefact])
@@ -92,13 +104,15 @@ class Recorder:
             self._held: ExitStack | None = held.pop_all()
         self._calls: list[_Call] = []
         self._step: int | None = None
+        self._kinds_checked: set[tuple[str, SplitName]] = set()
+        self._step_is_split = False
         self._rows, self._thread = 0, ThreadPoolExecutor(1)
         self._storing: Future[None] | None = None
         atexit.register(self._end, "interrupted")
 
     def record(self, step: int, inputs: Any, targets: Any, losses: Any, docs: Any = None) -> None:
         """The online losses of a training batch or micro-batch. They feed the trace, and never a gap."""
-        self._add(step, "trace", "train", [inputs, targets, losses, docs])
+        self._add(step, *ONLINE, [inputs, targets, losses, docs])
 
     def probe(
         self, step: int, split: SplitName, inputs: Any, targets: Any, losses: Any, docs: Any = None
@@ -120,55 +134,80 @@ class Recorder:
     def _add(self, step: int, table: str, split: SplitName, arrays: list[Any]) -> None:
         require(self._held is not None, "This Recorder is closed.")
         step, call = int(step), _Call(int(step), table, split, [_copy(each) for each in arrays])
-        if split == "train" and not self._train_checked:
-            self._checked(call).check_from_train(self._counts, self._separator)
-            self._train_checked = True
+        if (table, split) not in self._kinds_checked:  # a mistake shows at once, before anything is replaced
+            self._check_online([(step, self._checked(step, [call]))])
+            self._kinds_checked.add((table, split))
         if self._step is None:
-            self._checked(call)  # a mistake in the call shows at once, and before anything is replaced
             self._writer.forget_from(step)
         elif step != self._step:
             require(step > self._step, f"Steps must not go back: {step:,} came after {self._step:,}.")
-            if self._writer.is_due(self._rows) and (
-                self._storing is None or self._storing.done() or self._rows > 1 << 24
+            idle = self._storing is None or self._storing.done()
+            if (
+                (idle and self._writer.is_due(self._rows))
+                or self._rows >= MOST_WAITING
+                or self._step_is_split
             ):
-                self._hand_over()
+                self._hand_over(ends_step=True)
+        elif self._rows >= 2 * MOST_WAITING:
+            self._hand_over(ends_step=False)
         self._step = step
         self._calls.append(call)
-        self._rows += int(np.prod(call.arrays[1].shape))
+        self._rows += CALL_TARGETS + int(np.prod(call.arrays[1].shape))
 
-    def _hand_over(self) -> None:
+    def _hand_over(self, ends_step: bool) -> None:
         if self._storing:
             self._storing.result()
-        self._storing = self._thread.submit(self._store, self._calls)
-        self._calls, self._rows = [], 0
+        self._storing = self._thread.submit(self._store, self._calls, ends_step)
+        self._calls, self._rows, self._step_is_split = [], 0, not ends_step
 
-    def _checked(self, call: _Call) -> ScoredRows:
-        inputs, targets, losses, docs = map(_numpy, call.arrays)
+    def _checked(self, step: int, calls: Iterable[_Call]) -> Batches:
+        batches: Batches = defaultdict(list)
         try:
-            rows = ScoredRows.checked(inputs, targets, losses, self._ignore_index, docs)
-            rows.check_values(self._corpus, self._separator)
+            for call in calls:
+                inputs, targets, losses, docs = map(_numpy, call.arrays)
+                rows = ScoredRows.checked(inputs, targets, losses, self._marks, docs)
+                rows.check_values(self._corpus)
+                batches[call.table, call.split].append(rows)
+            for (table, split), probe in batches.items():
+                if table == "scores":
+                    self._provenance.check_probe(split, probe)
         except GramgapError as error:
-            raise GramgapError(f"Step {call.step:,}: {error}") from error
-        return rows
+            raise GramgapError(f"Step {step:,}: {error}") from error
+        return batches
 
-    def _store(self, calls: list[_Call]) -> None:
+    def _check_online(self, steps: list[tuple[int, Batches]]) -> None:
+        """Many steps share one reading of the counts. Those from a faulty one on are taken off the list."""
+        online = [(at, rows) for at, (_, batches) in enumerate(steps) for rows in batches.get(ONLINE, ())]
+        if faults := self._provenance.not_from_train([rows for _, rows in online]):
+            at = online[min(faults)][0]
+            step = steps[at][0]
+            del steps[at:]
+            raise GramgapError(f"Step {step:,}: {faults[min(faults)]}")
+
+    def _store(self, calls: list[_Call], ends_step: bool = True) -> None:
         """The steps before one with a faulty call are stored all the same."""
-        samples: dict[tuple[str, SplitName, int], list[tuple[int, ScoredRows]]] = defaultdict(list)
-        try:
+        steps: list[tuple[int, Batches]] = []
+        with ExitStack() as whatever_happens:
+            whatever_happens.callback(self._store_steps, steps, ends_step)
+            whatever_happens.callback(self._check_online, steps)
             for step, together in groupby(calls, lambda call: call.step):
-                for call, rows in [(call, self._checked(call)) for call in together]:
-                    # Each probe is a sample, and all these online batches are another.
-                    samples[call.table, call.split, step if call.table == "scores" else 0].append(
-                        (step, rows)
-                    )
-        finally:
-            for (table, split, _), batches in samples.items():
-                self._store_sample(table, split, batches)
+                steps.append((step, self._checked(step, together)))
+
+    def _store_steps(self, steps: list[tuple[int, Batches]], ends_step: bool) -> None:
+        """All these online batches are one sample, and each probe is another."""
+        if online := [(step, rows) for step, batches in steps for rows in batches.get(ONLINE, ())]:
+            self._store_sample(*ONLINE, online)
+        for step, batches in steps:
+            for split in SPLITS:
+                if probe := batches.get(("scores", split)):
+                    self._store_sample("scores", split, [(step, rows) for rows in probe])
+        if ends_step:
             self._writer.flush()
+        else:
+            self._writer.spill()
 
     def _store_sample(self, table: str, split: SplitName, batches: list[tuple[int, ScoredRows]]) -> None:
-        scored, units = [rows for _, rows in batches], (self._rank, self._ranks)
-        sample = store_rows(self._warehouse, self._corpus, split, scored, self._order, self._separator, units)
+        sample = store_rows(self._warehouse, self._corpus, split, [rows for _, rows in batches], self._order)
         stored = 0
         for step, rows in batches:
             losses = rows.losses[rows.scored].astype(np.float32, copy=False)
@@ -194,13 +233,22 @@ class Recorder:
             self._mark(state)
 
     def _mark(self, state: str, error: str | None = None) -> None:
+        states: dict[str, str] = {}
+
         def change(manifest: dict[str, Any]) -> None:
-            states = manifest["ranks"] = manifest["ranks"] | {self._tag: state}
-            done = list(states.values()) == ["finished"] * self._ranks
-            manifest["state"] = "failed" if "failed" in states.values() else "finished" if done else "running"
-            manifest["error"] = (error or manifest.get("error")) if manifest["state"] == "failed" else None
+            states.update(manifest["ranks"] | {self._tag: state})
+            failed = "failed" in states.values()
+            error_now = (error or manifest.get("error")) if failed else None
+            manifest.update(ranks=states, state="failed" if failed else "running", error=error_now)
 
         self._writer.amend(change)
+        if list(states.values()) == ["finished"] * self._ranks:
+            finish_without_repeats(self._writer)
+
+
+def _plain(value: Any) -> Any:
+    """A config's value as JSON can hold it."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def _copy(value: Any) -> Any:

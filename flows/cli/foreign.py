@@ -28,6 +28,10 @@ def import_losses(
         Option(metavar="ID", help="NPZ: the token between documents.", show_default="the corpus's"),
     ] = None,
     ignore_index: Annotated[int, Option(help="NPZ: the target that marks padding.")] = -100,
+    padding: Annotated[
+        int | None,
+        Option(metavar="ID", help="NPZ: the id that fills out rows, if its targets are not ignored."),
+    ] = None,
     order: OrderOption = 3,
     control: Annotated[
         str | None, Option(metavar="RUN", help="The run without memory to compare it with.")
@@ -46,6 +50,7 @@ def import_losses(
             order=order,
             separator=separator,
             ignore_index=ignore_index,
+            padding=padding,
             control=control,
             warehouse=warehouse,
         )

@@ -23,6 +23,10 @@ def run(
     corpus: Annotated[str | None, Option(help="An ingested corpus.", show_default="the built-in one")] = None,
     name: NameOption = None,
     set: SetOption = None,
+    again: Annotated[
+        str | None,
+        Option(metavar="RUN", help="Take a stored run's settings, and call the new one RUN-again."),
+    ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print what the run would take, and stop.")] = False,
     warehouse: WarehouseOption = None,
 ) -> None:
@@ -31,7 +35,15 @@ def run(
     from ..config import parse_pairs
     from ..orchestration.server import prefect_server
 
-    settings = api.configure(preset, config, parse_pairs(set) | ({"corpus": corpus} if corpus else {}))
+    changes = parse_pairs(set) | ({"corpus": corpus} if corpus else {})
+    if again is None:
+        settings = api.configure(preset, config, changes)
+    elif preset or config:
+        raise GramgapError(
+            "--again takes all of a run's settings. Change them with --set, not a preset or file."
+        )
+    else:
+        settings, name = api.settings_of(again, changes, warehouse=warehouse), name or f"{again}-again"
     if dry_run:
         with progress.shown():
             estimate = api.dry_run(settings, warehouse=warehouse)
@@ -81,9 +93,11 @@ def sweep(
 
 def _print_estimate(estimate: "Estimate") -> None:
     fits = estimate.memory <= estimate.memory_available and estimate.disk <= estimate.disk_available
+    more = "; --set data.tokens=none takes them all" if estimate.tokens < estimate.tokens_available else ""
     print(
         f"parameters  {estimate.backbone_parameters:,} in the backbone, "
         f"{estimate.table_parameters:,} in tables\n"
+        f"text        {estimate.tokens:,} of the corpus's {estimate.tokens_available:,} train tokens{more}\n"
         f"passes      {estimate.passes:.2f}, in {estimate.steps:,} steps\n"
         f"memory      {estimate.memory / 1e9:,.2f} GB on {estimate.device}, of "
         f"{estimate.memory_available / 1e9:,.1f} GB free\n"

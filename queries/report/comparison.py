@@ -140,7 +140,7 @@ def _val_targets(database: Database, last: pl.DataFrame) -> pl.DataFrame:
 
 
 def _findings(designs: pl.DataFrame, last: pl.DataFrame) -> Iterator[str]:
-    """Differences from different controls cannot be ranked. Val losses can, if they are of the same targets."""
+    """Differences from different controls cannot be ranked. Val losses of the same targets can."""
     if len(controlled := last.drop_nulls("val_delta").filter(~CONFOUNDED)):
         wins = (controlled["val_delta_high"] < 0).sum()
         yield f"{wins or 'None'} of {len(controlled)} runs beat no memory on val."
@@ -238,8 +238,8 @@ def _against_first(database: Database, runs: Sequence[str]) -> Table | None:
     rows = database.frame(
         "with paired as (from paired_losses(named_pairs, stored_scores, stored_targets)) "
         "select run, step, val_delta, val_delta_low, val_delta_high, n_val, docs_val from "
-        "paired_differences(paired, stored_frequencies) where bin = 'all' and n_val > 0 qualify step = max(step) over "
-        "(partition by run) order by run"
+        "paired_differences(paired, stored_frequencies) where bin = 'all' and n_val > 0 qualify "
+        "step = max(step) over (partition by run) order by run"
     )
     return (
         Table(

@@ -46,7 +46,8 @@ def scale(database: Database, name: str) -> str:
     if run["config"]["data"]["layout"] == "blocks":
         text = f"{blocks:,} blocks from {text}" if blocks else f"blocks from {text}"
     passes = database.frame("select max(epoch) from stored_steps where run = ?", [name]).item() or 0
-    seen = f"This was seen at width {model['width']} and depth {model['layers']}, after {passes:.3g} passes over {text}."
+    size = f"width {model['width']} and depth {model['layers']}"
+    seen = f"This was seen at {size}, after {passes:.3g} {'pass' if passes == 1 else 'passes'} over {text}."
     return " ".join(filter(None, [seen, budget_notice(catalog.warehouse, corpus)]))
 
 
@@ -84,7 +85,11 @@ def run_notices(database: Database, name: str) -> Iterator[str]:
             yield f"Its control, {control}, is not in the warehouse."
         elif catalog.order(catalog.runs[control]) != catalog.order(run):
             yield f"Its control, {control}, has r at another order. --order groups both by one."
-    if len(probes) > 2 * len(run.manifest.get("ranks", [""])):
+    samples_of_steps = (
+        "select count(distinct samples) from (select list(distinct sample order by sample) as samples "
+        "from stored_scores where run = ? group by step, split)"
+    )
+    if len(probes) > 2 and database.frame(samples_of_steps, [name]).item() > 2:
         yield "The probed targets change from step to step, so trajectories carry sampling noise."
 
 

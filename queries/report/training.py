@@ -53,8 +53,8 @@ def loss_curves(page: Page, database: Database, run: str, control: str | None) -
             base.mark_circle(size=36).transform_filter("datum.sparse"),
         ),
         "The online loss is of the batch being trained on, before its update. It is no side of a gap: "
-        "gaps come from probes alone, and val is the val probe's loss. Traced batches, if any, are a few other "
-        "val targets, scored at every step as training scores them.",
+        "gaps come from probes alone, and val is the val probe's loss. Traced batches, if any, are a few "
+        "other val targets, scored at every step as training scores them.",
     )
 
 

@@ -1,0 +1,1 @@
+"""Rows of tokens that someone else's code scored: checked, and stored with their own contexts."""
