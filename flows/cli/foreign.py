@@ -62,6 +62,9 @@ def score(
     length: Annotated[
         int | None, Option(help="Tokens that the model reads at a time.", show_default="its own, up to 2048")
     ] = None,
+    tokenizer: Annotated[
+        str | None, Option(help="The model's tokenizer, by hub name or folder.", show_default="beside MODEL")
+    ] = None,
     order: OrderOption = 3,
     device: Annotated[str, Option(help="auto, cpu or cuda.")] = "auto",
     warehouse: WarehouseOption = None,
@@ -74,6 +77,7 @@ def score(
             name,
             targets=targets or None,
             length=length,
+            tokenizer=tokenizer,
             order=order,
             device=device,
             warehouse=warehouse,

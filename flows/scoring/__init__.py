@@ -1,0 +1,1 @@
+"""The parts of scoring a model that we did not train."""
