@@ -1,4 +1,4 @@
-"""Damaged files, full disks, removal, and warehouses that move or age."""
+"""Damaged files, full disks, removal and colleagues."""
 
 import json
 import os
@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from support import AWKWARD, ROOT, gramgap, rows_of, small
+from support import ROOT, gramgap, rows_of, small
 
 from gramgap.flows import api
 
@@ -120,17 +120,38 @@ def test_a_read_only_warehouse_answers_questions_and_refuses_work(store, tmp_pat
         subprocess.run(["chmod", "-R", "u+w", store.root], check=True)
 
 
-def test_format_1_opens_whole_wherever_it_is_moved(tmp_path):
-    root = tmp_path / AWKWARD / "*?"
-    shutil.unpack_archive(ROOT / "tests/fixtures/format-1.zip", root)
-    assert api.verify(warehouse=root) == []
-    for query, expected in json.loads((root / "answers.json").read_text()).items():
-        assert [list(row) for row in api.sql(query, warehouse=root).rows()] == [
-            pytest.approx(row) for row in expected
-        ], query
-    api.audit("study", ["trigram"], warehouse=root)
-    assert len(api.reanalyze(order=2, warehouse=root)) == 4
+def test_a_colleague_reads_checkpoints_and_sees_a_live_run_as_running(store):
+    api.train(small(), "a")
+    modes = {path.stat().st_mode for path in store.named("runs", "a").folder.iterdir()}
+    assert len(modes) == 1
+    humble = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    with api.Recorder("live", "small"):
+        subprocess.run(["chmod", "-R", "a-w", store.root], check=True)
+        try:
+            listed = json.loads(gramgap("runs", "--format", "json", prefix=humble))
+        finally:
+            subprocess.run(["chmod", "-R", "u+w", store.root], check=True)
+    assert [run["state"] for run in listed] == ["finished", "running"]
 
-    (root / "gramgap.json").write_text('{"format": 2}')
-    with pytest.raises(api.GramgapError, match="has warehouse format 2"):
-        api.runs(warehouse=root)
+
+@pytest.mark.parametrize("text", ["{}", "[]", "", '{"files": {}, "needs": []}'])
+@pytest.mark.parametrize("file", ["manifest", "name"])
+def test_one_damaged_run_stops_no_listing_and_no_query_of_another(store, file, text):
+    api.train_with_control(small(train__epochs=1), "a")
+    api.train(small(train__epochs=1, seed=1), "b")
+    (store.root / "names/runs/._a.json").write_bytes(b"\0\5\26\7")
+    (store.root / "runs/abc.txt").touch()
+    paths = {
+        "manifest": store.named("runs", "b").folder / "manifest.json",
+        "name": store.root / "names/runs/b.json",
+    }
+    paths[file].write_text(text)
+    listed = api.runs()
+    assert (
+        listed["state"].to_list() == ["finished", "finished", "damaged"]
+        and str(paths[file]) in listed["error"][2]
+    )
+    assert len(api.sql("from outcomes", runs=["a"])) == len(api.sql("from benefits", runs=["a"])) == 1
+    with pytest.raises(api.GramgapError, match="missing or damaged"):
+        api.sql("from losses")
+    assert [problem.path for problem in api.verify()] == [paths[file]]

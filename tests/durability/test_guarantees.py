@@ -69,6 +69,7 @@ CHANGES = {
     **{
         "train.weight_decay": (1, {}),
         "train.warmup": (3, {}),
+        "train.clip": (0.01, {}),
         "train.decay": ([1, 3], {}),
         "train.checkpoints": ([1], {}),
     },

@@ -60,6 +60,11 @@ def test_results_print_in_every_format_and_text_stays_text(store):
     ]
     assert gramgap("sql", query, "--format", "csv").splitlines()[1].startswith("'=1+1,")
     assert r"a\x1b[2J" in gramgap("sql", query)
+    blobs = "select 'A'::blob as one, ['B'::blob] as many, {part: 'C'::blob} as held"
+    assert json.loads(gramgap("sql", blobs, "--format", "json")) == [
+        {"one": "41", "many": ["42"], "held": {"part": "43"}}
+    ]
+    assert gramgap("sql", blobs, "--format", "csv").splitlines()[1].startswith("41,")
     assert pl.read_parquet(gramgap("sql", query, "--format", "parquet", binary=True)).equals(api.sql(query))
 
 
@@ -71,6 +76,7 @@ def test_results_print_in_every_format_and_text_stays_text(store):
         (["run", "missing.toml"], "Cannot read missing.toml"),
         (["report", "x'; drop table runs"], "cannot be a name"),
         (["sql", "select nothing from runs"], "nothing"),
+        (["sql", "select 1 as n, 2 as n"], "several columns named 'n'"),
         (["runs", "--warehouse", "nowhere"], "There is no warehouse"),
     ],
 )

@@ -88,7 +88,7 @@ def test_bfloat16_trains_as_float32_does(store):
             small(**everything, train__precision=precision, train__epochs=1, probe__trace=True), precision
         )
     full, half = (
-        api.sql("select train_loss, val_loss from steps", runs=[name]).to_numpy()
+        api.sql("select train_loss, traced_val_loss from steps", runs=[name]).to_numpy()
         for name in ("float32", "bfloat16")
     )
     assert 0 < abs(full - half).max() < 0.03

@@ -1,0 +1,89 @@
+"""Warehouses that move or age."""
+
+import json
+import shutil
+
+import pytest
+from support import AWKWARD, ROOT, gramgap
+
+from gramgap.flows import api
+from gramgap.queries.report.compose import compose
+from gramgap.warehouse.store import FORMAT, Warehouse
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*probed the old way")
+REMEDY = "gramgap run --again study"
+
+
+def unpacked(format, folder):
+    root = folder / AWKWARD / "*?"
+    shutil.unpack_archive(ROOT / f"tests/fixtures/format-{format}.zip", root)
+    return root
+
+
+@pytest.fixture
+def old(tmp_path, monkeypatch):
+    monkeypatch.setenv("GRAMGAP_WAREHOUSE", str(unpacked(1, tmp_path)))
+    return Warehouse()
+
+
+@pytest.mark.parametrize("format", range(1, FORMAT + 1))
+def test_every_format_opens_whole_wherever_it_is_moved(tmp_path, format):
+    root = unpacked(format, tmp_path)
+    assert api.verify(warehouse=root) == []
+    for query, expected in json.loads((root / "answers.json").read_text()).items():
+        assert [list(row) for row in api.sql(query, warehouse=root).rows()] == [
+            pytest.approx(row) for row in expected
+        ], query
+    assert json.loads((root / "gramgap.json").read_text()) == {"format": format}  # reading changes nothing
+    api.audit("study", ["bigram", "trigram"], warehouse=root)
+    assert api.sql(
+        "select count(*), count(distinct n_targets) from audits where run = 'study'", warehouse=root
+    ).row(0) == (2, 1)
+    assert len(api.reanalyze(order=2, warehouse=root)) == 4
+    assert json.loads((root / "gramgap.json").read_text()) == {"format": FORMAT}
+
+    (root / "gramgap.json").write_text(json.dumps({"format": FORMAT + 1}))
+    with pytest.raises(api.GramgapError, match=f"has warehouse format {FORMAT + 1}"):
+        api.runs(warehouse=root)
+
+
+def test_a_run_of_format_1_is_marked_wherever_its_gap_is_shown(old):
+    assert api.runs().filter("old_probe")["run"].to_list() == ["study", "study-control"]
+    assert api.headline("study")["note"].str.contains("probed the old way").all()
+    for view in "gap_by_bin", "aligned_gap_by_bin", "gap_overall", "outcomes", "versus_control":
+        assert api.sql(f"from {view}", runs=["study"])["old_probe"].all()
+    with pytest.warns(match=REMEDY):
+        api.sql("from gap_by_frequency", runs=["study"])
+    page = compose(old, ["study"], "")
+    assert "probed the old way" in page.findings[0] and REMEDY in page.notices[0]
+    assert REMEDY in compose(old, ["imported", "study"], "").notices[0]
+
+
+def test_a_command_that_names_one_says_how_to_train_it_again(old):
+    settings = api.settings_of("study")
+    forked = api.settings_of("study", {"fork": {"run": "study", "step": 1}})
+    for call in (
+        lambda: api.run(settings, "study"),
+        lambda: api.retrain("study", ["bigram"]),
+        lambda: api.train(forked, "fork"),
+    ):
+        with pytest.raises(api.GramgapError, match=REMEDY):
+            call()
+    printed = gramgap(*REMEDY.split()[1:])
+    assert "study-again.html" in printed and "old way" not in printed
+    before, after = (
+        api.sql("select train_loss from steps", runs=[name]) for name in ("study", "study-again")
+    )
+    assert after.to_series().to_list() == pytest.approx(before.to_series().to_list(), abs=0.02)
+    assert api.verify() == []
+
+
+def test_what_format_2_leaves_alone_is_reused(old, tmp_path):
+    brief = {"stage_steps": [2] * 5, "batch_size": 8, "dev_trials": 1, "test_trials": 2}
+    api.sql("select step, split, doc, pos, loss from losses", runs=["imported"]).write_csv(
+        tmp_path / "rows.csv"
+    )
+    before = {run.id: run["files"] for run in old.all("runs")}
+    api.train_curriculum(api.configure_curriculum("tiny", brief), "ladder")
+    api.import_losses(tmp_path / "rows.csv", "small", "imported")
+    assert {run.id: run["files"] for run in old.all("runs")} == before
