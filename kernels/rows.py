@@ -1,8 +1,12 @@
 """Which table rows a position reads, and the update of just the rows that were read."""
 
+from typing import TypeVar
+
 import numpy as np
 
 from .compiled import kernel
+
+Words = TypeVar("Words", np.uint64, np.ndarray)
 
 
 @kernel()
@@ -18,10 +22,16 @@ def gather_contexts(
 
 
 @kernel()
+def mix_high_bits(x: Words) -> Words:
+    """The SplitMix64 finaliser without its last step, which serves only the low bits."""
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    return (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+
+
+@kernel()
 def _mix(x: np.uint64) -> np.uint64:
     """The SplitMix64 finaliser."""
-    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    x = mix_high_bits(x)
     return x ^ (x >> np.uint64(31))
 
 
