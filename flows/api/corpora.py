@@ -10,6 +10,7 @@ from ...warehouse.corpus import Corpus
 from ...warehouse.export import export
 from ...warehouse.files import fingerprint
 from ...warehouse.ingestion.request import Request
+from ...warehouse.ingestion.rereading import standing_id
 from ...warehouse.ingestion.stdlib import stdlib_documents
 from ...warehouse.ingestion.synthetic import MarkovSource
 from ...warehouse.ingestion.writer import Writer
@@ -18,6 +19,7 @@ from ...warehouse.store import Warehouse, WarehouseLike, check_name
 from ..progress import bar
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+Write = Callable[[Path, Callable[[str], None]], dict[str, Any]]  # takes a folder, and reports progress
 
 
 def ingest(
@@ -32,6 +34,9 @@ def ingest(
     separator: int | None = None,
     encoding: str | None = None,
     text_column: str | None = None,
+    source_column: str | None = None,
+    padding: int | None = None,
+    split_on: str | None = None,
     val_fraction: float | None = None,
     seed: int | None = None,
     warehouse: WarehouseLike = None,
@@ -40,11 +45,14 @@ def ingest(
 
     Text is encoded with `tokenizer`, or with a byte-level BPE of `vocab_size` (8,192) trained on the
     train side. Without `val`, a seeded `val_fraction` (0.1) of the documents is held out.
+    `padding` is the id that fills out rows. A document starts at each match of the regex `split_on`.
     """
     check_name(name)
-    reading = Reading(dtype, separator, vocab_size, encoding, text_column)
+    reading = Reading(dtype, separator, vocab_size, encoding, text_column, source_column, padding, split_on)
     request = Request(_listed(train), _listed(val), format, reading, tokenizer, val_fraction, seed)
-    return _publish(Warehouse(warehouse), name, request.fingerprint(), request.write)
+    warehouse = Warehouse(warehouse)
+    id = standing_id(warehouse, name, request.fingerprint(), _shown(name, request.write))
+    return _publish(warehouse, name, id, request.write)
 
 
 def builtin_corpus(
@@ -88,14 +96,16 @@ def _listed(paths: Paths | None) -> list[str | os.PathLike[str]]:
     return [paths] if isinstance(paths, str | os.PathLike) else list(paths or ())
 
 
-def _publish(
-    warehouse: Warehouse, name: str, id: str, write: Callable[[Path, Callable[[str], None]], dict[str, Any]]
-) -> Corpus:
+def _shown(name: str, write: Write) -> Callable[[Path], dict[str, Any]]:
     def shown(folder: Path) -> dict[str, Any]:
         with bar(f"ingest {name}") as update:
             return write(folder, lambda status: update(0, status))
 
+    return shown
+
+
+def _publish(warehouse: Warehouse, name: str, id: str, write: Write) -> Corpus:
     warehouse.check_free("corpora", name, id)
-    artefact = warehouse.build("corpora", id, shown)
+    artefact = warehouse.build("corpora", id, _shown(name, write))
     warehouse.give_name("corpora", name, id)
     return Corpus(name, artefact)

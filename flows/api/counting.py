@@ -79,7 +79,9 @@ def _token_ids(corpus: Corpus, text: str | Sequence[int] | np.ndarray) -> list[i
     if isinstance(text, str):
         if corpus.tokenizer is None:
             raise GramgapError(f"The corpus {corpus.name!r} has no tokenizer. Give token ids, with --ids.")
-        return corpus.tokenizer.encode(text, add_special_tokens=False).ids
+        from ...warehouse.ingestion.tokenising import encode_text  # counting alone needs no tokenizers
+
+        return encode_text(text, corpus.tokenizer, corpus.artefact.manifest.get("separator"))
     for id in text:
         if not (isinstance(id, int | np.integer) and 0 <= id < corpus.vocab_size):
             raise GramgapError(f"{id} is no token id of {corpus.name!r}. Give 0 to {corpus.vocab_size - 1}.")

@@ -50,7 +50,14 @@ def ingest(
     separator: Annotated[int | None, Option(metavar="ID", help="The token between documents.")] = None,
     encoding: Annotated[str | None, Option(help="Of text, JSON Lines and CSV.", show_default="utf-8")] = None,
     text_column: Annotated[
-        str | None, Option(help="The column of documents.", show_default="input_ids, else text")
+        str | None, Option(help="The column of documents.", show_default="input_ids, text or messages")
+    ] = None,
+    source_column: Annotated[
+        str | None, Option(help="The column of labels, or a field such as meta.set.", show_default="source")
+    ] = None,
+    padding: Annotated[int | None, Option(metavar="ID", help="The token that fills out rows.")] = None,
+    split_on: Annotated[
+        str | None, Option(metavar="REGEX", help="A document starts at each match in the text.")
     ] = None,
     val_fraction: Annotated[
         float | None, Option(help="Share of documents held out.", show_default="0.1")
@@ -71,6 +78,9 @@ def ingest(
             separator=separator,
             encoding=encoding,
             text_column=text_column,
+            source_column=source_column,
+            padding=padding,
+            split_on=split_on,
             val_fraction=val_fraction,
             seed=seed,
             warehouse=warehouse,

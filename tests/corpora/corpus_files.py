@@ -29,8 +29,14 @@ def nanogpt(folder, documents):
 
 def dolma(folder, documents):
     flat(documents, "<u4", after=[SEPARATOR]).tofile(folder / "part-0.npy")
-    (folder / "part-0.csv.gz").write_bytes(gzip.compress(b"0,5,a,b\n"))
+    dolma_borders(folder / "part-0.csv.gz", [len(document) + 1 for document in documents])
     return {"dtype": "uint32", "separator": SEPARATOR}
+
+
+def dolma_borders(path, lengths):
+    spans = pairwise(np.cumsum([0, *lengths]))
+    rows = [f'{start},{end},"id,{row}",input.jsonl,{row}\r\n' for row, (start, end) in enumerate(spans)]
+    path.write_bytes(gzip.compress("".join(rows).encode()))
 
 
 def llmc(folder, documents, shards=12):
@@ -99,6 +105,23 @@ TOKEN_WRITERS = [
 
 def write_jsonl(path, documents, key="text"):
     path.write_text("".join(json.dumps({key: document}) + "\n" for document in documents))
+    return path
+
+
+TABLES = ["a.jsonl", "a.json", "a.parquet", "a.arrow"]
+
+
+def write_table(path, rows):
+    if path.suffix == ".jsonl":
+        path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    elif path.suffix == ".json":
+        path.write_text(json.dumps(rows, indent=1))
+    elif path.suffix == ".parquet":
+        pq.write_table(pa.Table.from_pylist(rows), path)
+    else:
+        table = pa.Table.from_pylist(rows)
+        with pa.ipc.new_stream(str(path), table.schema) as writer:
+            writer.write_table(table)
     return path
 
 

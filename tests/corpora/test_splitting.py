@@ -78,7 +78,7 @@ def test_borders_are_made_only_in_few_long_files(lengths, documents, folder, ing
     assert (len(train.documents), len(train.borders) - 1) == (documents, len(lengths))
 
 
-def test_borders_are_never_made_in_given_documents(folder, ingest):
+def test_given_documents_stay_whole_when_nothing_is_held_out(folder, ingest):
     np.save(folder / "a.npy", np.arange(70_000)[None])
     assert len(ingest(folder).train.documents) == 1
 

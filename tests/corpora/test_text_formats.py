@@ -1,11 +1,12 @@
 import csv
 import io
 import json
+import lzma
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from corpora.corpus_files import texts_of, write_jsonl
+from corpora.corpus_files import TABLES, texts_of, write_jsonl, write_table
 
 TEXTS = ["", 'He said "yes", twice;\nthen left.\n', "Привет, 世界 🌍 \u2028 مرحبا", " \tindented\x1b[0m"]
 SOURCES = ["web", "books", None, "web"]
@@ -43,6 +44,11 @@ def in_parquet(kind):
         ("A.JSONL", from_windows("\n" + JSONL.replace('"text"', '"Text"') + "\n \n"), {}),
         ("a.json.gz", pa.compress(JSONL.encode(), "gzip", asbytes=True), {}),
         ("a.jsonl.zst", pa.compress(JSONL.encode(), "zstd", asbytes=True), {}),
+        ("a.jsonl.xz", lzma.compress(JSONL.encode()), {}),
+        ("a.csv.xz", lzma.compress(as_csv().encode()), {}),
+        ("a.json", json.dumps(ROWS).encode(), {}),
+        ("a.json", from_windows("\n" + json.dumps(ROWS, indent=2)), {}),
+        ("a.json", "".join(json.dumps(row, indent=2) for row in ROWS).encode(), {}),
         ("a.jsonl", JSONL.encode("utf-16"), {"encoding": "utf-16"}),
         ("a.data", JSONL.replace('"text"', '"body"').encode(), {"format": "jsonl", "text_column": "body"}),
         ("a.csv", as_csv().encode(), {}),
@@ -101,7 +107,16 @@ def test_nanochat_keeps_its_last_shard_for_val(folder, ingest):
         ("a.jsonl", b'{"input_ids": [1.5]}', ["line 1", "neither text nor"]),
         ("a.jsonl", b'{"input_ids": [100000000000000000000]}', ["line 1"]),
         ("a.jsonl", b'{"text": "\\ud83d"}', ["line 1", "surrogate"]),
-        ("a.json", b'[{"text": "a"}]', ["line 1", "one object a line"]),
+        ("a.json", b'[{"text": "a"},\n{"text": "b"}', ["line 2", "ends inside the array"]),
+        ("a.json", b'[{"text": "a"},\n\n{"text": b}]', ["line 3", "Expecting value"]),
+        ("a.json", b'[{"text": "a"}]\n[{"text": "b"}]', ["line 2", "more follows"]),
+        ("a.json", b'[\n{"text": "a"},\n{"body": "b"}]', ["line 3", "--text-column"]),
+        ("a.jsonl", b'{"messages": [{"score": 1}]}', ["line 1", "no chat message"]),
+        ("a.txt.xz", lzma.compress(b"cut short" * 99)[:-9], ["whole"]),
+        ("a.jsonl.xz", lzma.compress(b'{"text": "a"}').replace(b"text", b"test"), ["whole"]),
+        ("a.txt.xz", b"not compressed at all", ["whole"]),
+        ("a.tsv", b'id\ttext\n1\ta\n2\t"opens\n3\tcloses"\n', ["line 3", "double quote"]),
+        ("a.tsv", b'id\ttext\n1\t"Hello"\n2\tb\n', ["line 2", "double quote"]),
         ("a.jsonl", b"[" * 100_000, ["line 1"]),
         ("a.csv", b'text\n"a\nb"\nc, d\n', ["line 4", "2 fields"]),
         ("a.csv", b'id,text\n1,"never closed\n2,b\n', ["line 2", "double quotes"]),
@@ -140,6 +155,10 @@ def test_a_folder_is_never_read_in_part_or_across_splits(folder, refusal):
         ({"dtype": "float32"}, "uint16"),
         ({"format": "xml"}, "megatron"),
         ({"encoding": "klingon"}, "no --encoding"),
+        ({"padding": 0}, "these documents are text"),
+        ({"split_on": "("}, "no regular expression"),
+        ({"split_on": "^Chapter"}, "matches nothing"),
+        ({"source_column": "meta.set"}, "--source-column"),
         ({"separator": 0}, "--tokenizer"),
         ({"separator": -1}, "--separator"),
         ({"vocab_size": 100}, "256"),
@@ -165,3 +184,62 @@ def test_a_space_after_each_delimiter_is_not_text(folder, ingest):
     (folder / "spaced.csv").write_text('source, text\na, "one, two"\n')
     corpus = ingest(folder / "spaced.csv", vocab_size=256)
     assert corpus.decode(corpus.train.tokens.tolist()) == "one, two"
+
+
+def test_a_json_array_is_read_across_blocks(folder, ingest):
+    texts = ['"], ' * 300_000, *(f"row {n}" for n in range(40_000))]
+    (folder / "a.json").write_text(json.dumps([{"text": text} for text in texts], indent=1))
+    assert ingest(folder, vocab_size=256).train.documents["length"].to_pylist() == list(map(len, texts))
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ['"Come in," she said.', "plain", 'He said "no".'],
+        ['"Never closed', "plain", "more"],
+        ['"Opens here', 'a 5" nail', 'closes here"'],
+        ['"Whole"', 'and "inner" ones'],
+    ],
+)
+@pytest.mark.parametrize("row", ["{text}", "7\t{text}", "{text}\t7"])
+def test_a_tsv_without_quoting_has_a_row_a_line(texts, row, folder, ingest):
+    lines = [row.replace("7", "id").format(text="text"), *(row.format(text=text) for text in texts)]
+    (folder / "a.tsv").write_text("\n".join(lines) + "\n")
+    assert texts_of(ingest(folder, vocab_size=256)) == texts
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+@pytest.mark.parametrize("texts", [['"Come in," she said.', "plain"], ["two\nlines", "a\ttab"]])
+def test_a_tsv_with_quoting_is_unquoted(quoting, texts, folder, ingest):
+    with (folder / "a.tsv").open("w", newline="") as file:
+        csv.writer(file, delimiter="\t", quoting=quoting).writerows([("id", "text"), *enumerate(texts)])
+    assert texts_of(ingest(folder, vocab_size=256)) == texts
+
+
+@pytest.mark.parametrize("name", TABLES)
+@pytest.mark.parametrize(
+    ("column", "messages"),
+    [
+        ("messages", [{"role": "user", "content": "Hi"}, {"content": None}, {"content": "Yes?"}]),
+        ("conversations", [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Yes?"}]),
+        ("messages", [{"content": [{"type": "image"}, {"text": "Hi"}]}, {"content": [{"text": "Yes?"}]}]),
+    ],
+)
+def test_a_chat_is_what_its_messages_say(name, column, messages, folder, ingest):
+    path = write_table(folder / name, [{column: messages}, {column: []}])
+    assert texts_of(ingest(path, vocab_size=256)) == ["Hi\n\nYes?", ""]
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_nested_labels_and_documents(name, folder, ingest, refusal):
+    rows = [{"doc": {"body": text}, "source": {"set": text.upper()}, "tags": [text]} for text in "ab"]
+    path = write_table(folder / name, [*rows, {"doc": {"body": "c"}, "source": None, "tags": None}])
+    for column, labels in {
+        None: ["{'set': 'A'}", "{'set': 'B'}", None],
+        "source.set": ["A", "B", None],
+        "tags": ["['a']", "['b']", None],
+    }.items():
+        corpus = ingest(path, vocab_size=256, text_column="doc.body", source_column=column)
+        assert texts_of(corpus) == ["a", "b", "c"]
+        assert corpus.train.documents["source"].to_pylist() == labels
+    assert "no field 'doc.title'" in refusal(path, text_column="doc.title")

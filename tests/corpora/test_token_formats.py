@@ -31,8 +31,11 @@ def test_every_format_gives_the_same_documents_and_split(write, folder, ingest, 
 def test_documents_run_across_the_chunks_in_which_files_are_read(write, folder, ingest):
     lengths = [CHUNK - 1, 0, 1, CHUNK + 5, 3]
     documents = [(np.arange(length) % 999 + length % 7).tolist() for length in lengths]
-    corpus = ingest(folder, **write(folder, documents), val_fraction=0.5)
-    assert sorted(documents_of(corpus.train) + documents_of(corpus.val)) == sorted(documents)
+    options = write(folder, documents)
+    assert documents_of(ingest(folder, **options).train) == documents
+    dealt = ingest(folder, **options, val_fraction=0.5)
+    both = np.append(dealt.train.tokens, dealt.val.tokens)
+    assert np.array_equal(np.sort(both), np.sort(files.flat(documents, int)))
 
 
 def test_a_document_spans_two_shards_and_the_last_needs_no_separator(folder, ingest):

@@ -3,7 +3,8 @@ import pytest
 from corpora.corpus_files import documents_of, texts_of, write_jsonl
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 
-from gramgap.warehouse.ingestion.tokenising import PART, encode
+from gramgap.flows import api
+from gramgap.warehouse.ingestion.tokenising import PART, encode, encode_text, train_bpe
 from gramgap.warehouse.readers.records import Text
 
 WORDS_AND_DIGIT_TRIPLES = r"[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+"
@@ -49,6 +50,29 @@ def test_documents_are_encoded_plainly_whatever_the_tokenizer_asks(folder, inges
 
     (folder / "stories.txt").write_text("<s>".join(code[:20]) + "<s>")
     assert documents_of(ingest(folder / "stories.txt", tokenizer=folder, separator=0).train) == plain
+
+
+def test_a_special_token_in_text_stays_text_unless_it_is_the_separator(folder, ingest, code, tmp_path):
+    tokenizer = train_bpe(code[:20], 300)
+    tokenizer.add_special_tokens(["<|endoftext|>", "<|pad|>"])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    text = "one<|endoftext|>two<|pad|>three"
+    path = write_jsonl(folder / "a.jsonl", [text])
+
+    corpus = ingest(path, tokenizer=folder)
+    assert texts_of(corpus) == [text] and corpus.train.tokens.max() < 300
+    found = api.lookup(corpus, "<|endoftext|>two", warehouse=tmp_path / "w")
+    assert found["r"].min() >= 1 and len(found) > 3
+
+    divided = ingest(path, tokenizer=folder, separator=300)
+    assert texts_of(divided) == ["one", "two<|pad|>three"] and divided.train.tokens.max() < 300
+
+
+def test_a_special_token_that_is_also_a_unigram_piece_stays_text():
+    tokenizer = Tokenizer(models.Unigram([("<unk>", 0), ("</s>", 0), *((each, -3) for each in "</s>a")], 0))
+    tokenizer.add_special_tokens(["<unk>", "</s>"])
+    assert encode_text("a</s>", tokenizer) == [6, 2, 3, 4, 5]
+    assert encode_text("a</s>", tokenizer, separator=1) == tokenizer.encode("a</s>").ids == [6, 1]
 
 
 def test_the_bpe_never_sees_val(folder, ingest, code):

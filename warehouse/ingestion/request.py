@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
@@ -13,14 +14,18 @@ from ...kernels.limits import MAX_VOCAB_SIZE
 from ..files import checksum, fingerprint
 from ..readers.binary import DTYPES
 from ..readers.discovery import discover
-from ..readers.formats import ALIASES, FORMATS
+from ..readers.formats import ALIASES, FORMATS, File
+from ..readers.own_split import refuse_own_split
 from ..readers.records import Reading
 from ..readers.stream import Stream
+from ..readers.walking import identity
 from .splitting import SeededSplit
 from .tokenising import load_tokenizer, vocab_size_of
 from .writer import DEFAULT_VOCAB, Writer, holds_text
 
 Names = Sequence[str | os.PathLike[str]]
+
+READERS_VERSION = 2  # raise it when the same bytes and options come to give another corpus
 
 
 class Request:
@@ -54,6 +59,12 @@ class Request:
         self.skipped += more
         if not train_files or (val and not val_files):
             raise GramgapError(f"{'--val' if train_files else '--train'} names no files. Check the path.")
+        train_files = _without_val(train_files, val_files, self.skipped)
+        is_pooled_by_hand = (val or val_fraction is not None) and _are_files(train)
+        if not is_pooled_by_hand:
+            refuse_own_split(train_files, "--train")
+        if not _are_files(val):
+            refuse_own_split(val_files, "--val")
         if format == "nanochat" and not val_files and len(train_files) > 1:
             val_files = [train_files.pop()]
         _check_heeded(reading, {file.format for file in train_files + val_files})
@@ -69,15 +80,33 @@ class Request:
             contents = [list(pool.map(checksum, stream.paths)) for stream in self.streams]
         formats = [[file.format for file in stream.files] for stream in self.streams]
         tokenizer = self.tokenizer and self.tokenizer.to_str()
-        return fingerprint("ingest", contents, formats, asdict(self.reading), tokenizer, asdict(self.split))
+        options = {**asdict(self.reading), **asdict(self.split), "tokenizer": tokenizer}
+        given = {option: value for option, value in options.items() if value is not None}
+        return fingerprint("ingest", READERS_VERSION, contents, formats, given)
 
     def write(self, folder: Path, progress: Callable[[str], None]) -> dict[str, Any]:
         train, val, *_ = *self.streams, self.split
         vocab_size, separator = self.reading.vocab_size, self.reading.separator
         facts = Writer(train, val, self.tokenizer, vocab_size, separator, progress).write(folder)
-        skipped = sum((stream.skipped for stream in self.streams), self.skipped)
+        skipped = sum((stream.skipped for stream in self.streams), +self.skipped)
         facts["notes"] += [f"Skipped {what}: {count:,}." for what, count in skipped.items()]
-        return {**facts, "skipped": dict(skipped)}
+        return {**facts, "skipped": dict(skipped), "readers_version": READERS_VERSION}
+
+
+def _without_val(train: list[File], val: list[File], skipped: Counter[str]) -> list[File]:
+    held_out = {identity(file.path) for file in val}
+    kept = [file for file in train if identity(file.path) not in held_out]
+    if not kept:
+        raise GramgapError(
+            f"Every file of --train, such as {train[0].path}, is also a file of --val. "
+            "Name other files for one side, or drop --val for a seeded split."
+        )
+    skipped["files of --train that --val names"] += len(train) - len(kept)
+    return kept
+
+
+def _are_files(names: Names) -> bool:
+    return all(Path(name).expanduser().is_file() for name in names)
 
 
 def _check_values(reading: Reading) -> None:
@@ -88,6 +117,8 @@ def _check_values(reading: Reading) -> None:
         raise GramgapError(
             f"--separator must be a token id from 0 to {size - 1:,}, not {reading.separator:,}."
         )
+    if reading.split_on == "":
+        raise GramgapError("--split-on is empty. Give a regular expression, such as '^# '.")
     if reading.dtype not in (None, *DTYPES):
         raise GramgapError(f"{reading.dtype!r} is no --dtype of token ids. Choose from {', '.join(DTYPES)}.")
     try:
@@ -97,8 +128,11 @@ def _check_values(reading: Reading) -> None:
 
 
 def _check_heeded(reading: Reading, formats: set[str]) -> None:
-    for option in ("dtype", "encoding", "text_column"):
-        if getattr(reading, option) and not any(option in FORMATS[format].heeds for format in formats):
+    if reading.padding is not None and reading.separator is None and formats & {"raw", "llmc"}:
+        raise GramgapError("These files have no rows, so --padding needs a --separator to find them.")
+    for option in ("dtype", "encoding", "text_column", "source_column", "padding", "split_on"):
+        is_heeded = any(option in FORMATS[format].heeds for format in formats)
+        if getattr(reading, option) is not None and not is_heeded:
             raise GramgapError(
                 f"--{option.replace('_', '-')} means nothing to {' or '.join(sorted(formats))} files. "
                 "Drop it, or name another --format."

@@ -8,10 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from ..corpus import token_dtype
+from ..padding import FEWEST_CELLS, RUN
 from ..readers.binary import CHUNK, without
 from ..readers.records import Tokens
-
-ROWS = 1 << 12  # small records gathered before they are stored
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Spool:
         dtype, top, total = token_dtype(1), 0, 0
         ends, cuts, sources = [], [], []
         path.touch()
-        for ids, doc_ends, labels in _gathered(records):
+        for ids, doc_ends, labels in records:
             if separator is not None:
                 ids, found = without(separator, ids)
                 doc_ends = doc_ends - np.searchsorted(found, doc_ends)
@@ -66,6 +65,21 @@ class Spool:
             continues=np.insert(self.continues, after, continues),
         )
 
+    def only(self, kept: np.ndarray) -> "Spool":
+        """For a file that holds the tokens of these documents and no others."""
+        return replace(
+            self,
+            lengths=self.lengths[kept],
+            sources=self.sources.filter(kept),
+            continues=self.continues[kept],
+        )
+
+    def is_padded_with_separators(self) -> bool:
+        """Whether empty documents come in long runs, as they do where the separator fills out rows."""
+        edges = np.flatnonzero(np.diff(self.lengths == 0, prepend=False, append=False))
+        runs = edges[1::2] - edges[0::2]
+        return runs[runs >= RUN].sum() >= FEWEST_CELLS
+
     def chunks(self) -> Iterator[tuple[np.ndarray, slice, np.ndarray]]:
         """Tokens, the documents that they belong to, and how many belong to each."""
         starts = self.starts
@@ -94,21 +108,3 @@ def widen(path: Path, old: np.dtype, new: np.dtype) -> np.dtype:
                 file.write(tokens.astype(new).data)
         narrow.unlink()
     return new
-
-
-def _gathered(records: Iterable[Tokens]) -> Iterator[Tokens]:
-    """Join records that hold one whole document each, as lines of JSON do."""
-    rows, labels, size = [], [], 0
-    for record in records:
-        whole = record.sources is not None and len(record.ends) == 1 and record.ends[0] == len(record.ids)
-        if whole:
-            rows.append(record.ids.astype(np.int64, copy=False))
-            labels.extend(record.sources or ())
-            size += len(record.ids)
-        if rows and (not whole or len(rows) >= ROWS or size >= CHUNK):
-            yield Tokens.of(rows, labels)
-            rows, labels, size = [], [], 0
-        if not whole:
-            yield record
-    if rows:
-        yield Tokens.of(rows, labels)

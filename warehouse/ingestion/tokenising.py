@@ -1,5 +1,6 @@
 """Loading or training a tokenizer, and encoding a stream of text with it."""
 
+import json
 import os
 import re
 import struct
@@ -75,13 +76,38 @@ def train_bpe(texts: Iterable[str], vocab_size: int) -> Tokenizer:
     return tokenizer
 
 
+def encode_text(text: str, tokenizer: Tokenizer, separator: int | None = None) -> list[int]:
+    """The ids that ingest gives this text."""
+    return _encodings([text], _literal(tokenizer, separator))[0].ids
+
+
+def _literal(tokenizer: Tokenizer, separator: int | None) -> Tokenizer:
+    """One that takes the spelling of a special token for text, unless that token is the separator."""
+    specials = {id for id, token in tokenizer.get_added_tokens_decoder().items() if token.special}
+    if not specials - {separator}:
+        return tokenizer
+    layout = json.loads(tokenizer.to_str())
+    model = layout["model"]
+    for token in layout["added_tokens"]:
+        id = token["id"]
+        if id == separator:
+            token["special"] = False
+        elif id in specials and model["type"] == "Unigram" and id < len(model["vocab"]):
+            # It is also a piece of the model, which would find it in the text by itself.
+            token["content"] = model["vocab"][id][0] = f"\0{id}\0"
+    literal = Tokenizer.from_str(json.dumps(layout))
+    literal.encode_special_tokens = True  # tokenizer.json does not hold this
+    return literal
+
+
 class _Part(NamedTuple):
     record: Text
     lead: int = 0  # leading tokens that repeat the end of the part before
 
 
-def encode(records: Iterable[Text], tokenizer: Tokenizer) -> Iterator[Tokens]:
-    """Each document gets the tokens that it would get whole, with no special tokens added."""
+def encode(records: Iterable[Text], tokenizer: Tokenizer, separator: int | None = None) -> Iterator[Tokens]:
+    """Each document gets the tokens that it would get whole, with no special tokens added or found."""
+    tokenizer = _literal(tokenizer, separator)
     # The library works without the GIL, so one batch is read or unpacked while another is encoded.
     with ThreadPoolExecutor(2) as pool:
         pending: deque[Future[Tokens]] = deque()

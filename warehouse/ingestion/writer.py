@@ -13,7 +13,8 @@ from ...kernels.errors import GramgapError
 from ..corpus import SPLITS, TOKENIZER, SplitName, token_dtype, tokens_file, write_documents
 from ..readers.records import Text, Tokens
 from ..readers.stream import Stream
-from .splitting import SeededSplit, TextSplit, with_made_borders
+from .pieces import Borders
+from .splitting import SeededSplit, TextPieces, lay_out_text, lay_out_tokens, train_texts
 from .spool import Spool, widen
 from .tokenising import encode, train_bpe, vocab_size_of
 
@@ -32,6 +33,7 @@ class Writer:
     separator: int | None = None
     progress: Callable[[str], None] = lambda status: None
     notes: list[str] = field(default_factory=list)
+    made_borders: bool = field(default=False, init=False)
 
     def write(self, folder: Path) -> dict[str, Any]:
         """Returns the facts for the manifest."""
@@ -51,7 +53,7 @@ class Writer:
             widen(spool.path, spool.dtype, token_dtype(vocab_size))
             columns = [np.arange(len(spool.lengths)), spool.lengths, spool.sources, spool.continues]
             write_documents(folder, split, pa.table(columns, ["doc", "length", "source", "continues"]))
-        return {
+        facts = {
             "vocab_size": vocab_size,
             "documents": {split: len(spool.lengths) for split, spool in zip(SPLITS, spools, strict=True)},
             "tokens": {split: int(spool.lengths.sum()) for split, spool in zip(SPLITS, spools, strict=True)},
@@ -59,24 +61,38 @@ class Writer:
             "overlap": overlap,
             "notes": self.notes,
         }
+        return facts | {"pieces": True} if self.made_borders else facts
 
     def _as_given(self, folder: Path, val: Documents) -> tuple[Spool, Spool]:
         if self._needs_bpe():
             next(iter(_Only(Text, val)), None)  # ids cannot be from a tokenizer that is yet to be trained
             self._train_bpe(record.text for record in _Only(Text, self.train))
-        train = self._bordered(self._spool(folder, "train", self.train), self.train, "train input")
-        return train, self._bordered(self._spool(folder, "val", val), val, "val input")
+        return self._side(folder, "train", self.train), self._side(folder, "val", val)
+
+    def _side(self, folder: Path, split: SplitName, documents: Documents) -> Spool:
+        spool = self._spool(folder, split, documents)
+        self._note_idle_separator(spool, f"{split} input")
+        if borders := _borders(documents):
+            spool = lay_out_tokens(spool, borders, None).documents
+        self._note_borders(spool, f"{split} input")
+        return spool
 
     def _split(self, folder: Path, split: SeededSplit) -> tuple[Spool, Spool]:
         if self._needs_bpe():  # it must not see val, so the split comes first and goes by text
-            texts = TextSplit(_Only(Text, self.train), _borderless(self.train), split)
-            self._train_bpe(texts.train_texts())
-            whole = replace(self._spool(folder, "train", texts), continues=texts.continues)
-            self._note_borders(whole, "input")
-            in_val = texts.in_val
+            texts = lay_out_text(_Only(Text, self.train), _borders(self.train), split)
+            self._train_bpe(train_texts(texts))
+            whole, in_val = self._spool(folder, "train", texts.documents), texts.in_val
+            if isinstance(texts.documents, TextPieces):
+                whole = replace(whole, continues=np.array(texts.documents.continues))
         else:
-            whole = self._bordered(self._spool(folder, "train", self.train), self.train, "input")
-            in_val = split.in_val(whole.hashes(), whole.lengths)
+            whole = self._spool(folder, "train", self.train)
+            self._note_idle_separator(whole, "input")
+            if borders := _borders(self.train):
+                tokens = lay_out_tokens(whole, borders, split)
+                whole, in_val = tokens.documents, tokens.in_val
+            else:
+                in_val = split.in_val(whole.hashes(), whole.lengths)
+        self._note_borders(whole, "input")
         return _deal(whole, in_val, folder / tokens_file("val"))
 
     def _needs_bpe(self) -> bool:
@@ -93,7 +109,7 @@ class Writer:
 
     def _spool(self, folder: Path, split: SplitName, documents: Iterable[Text | Tokens]) -> Spool:
         if self.tokenizer is not None and holds_text(documents):
-            records = encode(_Only(Text, documents), self.tokenizer)
+            records = encode(_Only(Text, documents), self.tokenizer, self.separator)
         else:
             records = _Only(Tokens, documents)
 
@@ -104,20 +120,24 @@ class Writer:
                 total += len(record.ids)
                 self.progress(f"{total:,} {split} tokens")
 
-        return Spool.write(folder / tokens_file(split), reported(), self.separator)
-
-    def _bordered(self, spool: Spool, documents: Documents, what: str) -> Spool:
-        if _borderless(documents):
-            spool = with_made_borders(spool)
-        elif len(spool.lengths) == 1 and self.separator is not None:
-            self.notes.append(f"The separator {self.separator} never divides the {what}: it is one document.")
-        self._note_borders(spool, what)
+        spool = Spool.write(folder / tokens_file(split), reported(), self.separator)
+        if self.separator is None:
+            return spool
+        is_named = isinstance(documents, Stream) and documents.reading.padding == self.separator
+        if (is_named or spool.is_padded_with_separators()) and not spool.lengths.all():
+            self.notes.append(f"Skipped separators that are padding: {np.sum(spool.lengths == 0):,}.")
+            return spool.only(spool.lengths > 0)
         return spool
+
+    def _note_idle_separator(self, spool: Spool, what: str) -> None:
+        if len(spool.lengths) == 1 and self.separator is not None:
+            self.notes.append(f"The separator {self.separator} never divides the {what}: it is one document.")
 
     def _note_borders(self, spool: Spool, what: str) -> None:
         if spool.continues.any():
+            self.made_borders = True
             self.notes.append(
-                f"The {what} has no document borders of its own, so we made borders that cut it into "
+                f"The {what} has too few document borders of its own, so we made borders that cut it into "
                 f"{len(spool.lengths):,} pieces of about {np.median(spool.lengths):,.0f} tokens. They serve "
                 "the split and the bootstrap; contexts cross them wherever both pieces are in one split."
             )
@@ -149,8 +169,13 @@ def _empty(documents: Documents, split: SplitName) -> GramgapError:
     )
 
 
-def _borderless(documents: Documents) -> bool:
-    return isinstance(documents, Stream) and documents.borderless
+def _borders(documents: Documents) -> Borders | None:
+    """None for a list, whose maker has cut it as it should be."""
+    if not isinstance(documents, Stream):
+        return None
+    if documents.reading.split_on is not None:
+        return "chosen"
+    return "files" if documents.borderless else "marked"
 
 
 @dataclass(frozen=True)
@@ -178,11 +203,5 @@ def _deal(whole: Spool, in_val: np.ndarray, val_path: Path) -> tuple[Spool, Spoo
             val.write(tokens[leaves].data)
             train.write(tokens[~leaves].data)
         train.truncate()
-    continues = whole.continues & (in_val == np.roll(in_val, 1))
-
-    def side(path: Path, kept: np.ndarray) -> Spool:
-        return Spool(
-            path, whole.dtype, whole.top, whole.lengths[kept], whole.sources.filter(kept), continues[kept]
-        )
-
-    return side(whole.path, ~in_val), side(val_path, in_val)
+    whole = replace(whole, continues=whole.continues & (in_val == np.roll(in_val, 1)))
+    return whole.only(~in_val), replace(whole.only(in_val), path=val_path)

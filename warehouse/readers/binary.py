@@ -18,17 +18,23 @@ def little_endian(name: str) -> np.dtype:
 
 def chunks(path: Path, dtype: np.dtype, count: int, reading: Reading, offset: int = 0) -> Iterator[Tokens]:
     """The `count` tokens that a header or an index promises from `offset` to the file's end."""
-    if reading.dtype not in (None, dtype.name):
-        raise GramgapError(f"{path} records its dtype as {dtype.name}, not {reading.dtype}. Drop --dtype.")
-    if (size := path.stat().st_size) != (expected := offset + count * dtype.itemsize):
-        raise GramgapError(
-            f"{path} has {size:,} bytes, but its header or index counts {count:,} tokens of {dtype.name}, "
-            f"which take {expected:,}. It is truncated or damaged: copy or write it again."
-        )
+    check_promise(str(path), path.stat().st_size, dtype, count, reading, offset)
     with path.open("rb") as file:
         file.seek(offset)
         for start in range(0, max(count, 1), CHUNK):
             yield Tokens(np.fromfile(file, dtype, min(CHUNK, count - start)))
+
+
+def check_promise(
+    name: str, size: int, dtype: np.dtype, count: int, reading: Reading, offset: int = 0
+) -> None:
+    if reading.dtype not in (None, dtype.name):
+        raise GramgapError(f"{name} records its dtype as {dtype.name}, not {reading.dtype}. Drop --dtype.")
+    if size != (expected := offset + count * dtype.itemsize):
+        raise GramgapError(
+            f"{name} has {size:,} bytes, but its header or index counts {count:,} tokens of {dtype.name}, "
+            f"which take {expected:,}. It is truncated or damaged: copy or write it again."
+        )
 
 
 def ending_at(ends: np.ndarray, records: Iterable[Tokens]) -> Iterator[Tokens]:
@@ -48,12 +54,15 @@ def without(separator: int, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def run_on(records: Iterable[Tokens], separator: int | None, starts: bool) -> Iterator[Tokens]:
-    """Documents from shards that are one stream, in which a separator ends each or `starts` each."""
+    """Documents from shards that are one stream, in which a separator ends each or `starts` each.
+
+    Rows that come with their ends keep them.
+    """
     begun = is_open = False
     for ids, ends, _ in records:
         if not len(ids):
             continue
-        if separator is not None:
+        if separator is not None and not len(ends):
             ids, found = without(separator, ids[int(starts and not begun and ids[0] == separator) :])
             ends = found - np.arange(len(found))
         begun, is_open = True, starts or not len(ends) or ends[-1] < len(ids)

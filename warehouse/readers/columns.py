@@ -1,11 +1,34 @@
-"""Which column of a table holds the documents, and which their source."""
+"""Which column of a table holds the documents, which their source, and which their mask."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from ...kernels.errors import GramgapError
 from .records import Reading, Skipped
 
 NULL_ROW = Skipped("rows whose document is null")
+CHATS = ("messages", "conversations", "conversation")
+
+Field = tuple[str, ...]  # a column, then the keys that lead into it
+
+
+class Columns(NamedTuple):
+    document: Field
+    source: Field | None
+    mask: Field | None
+
+    @classmethod
+    def among(cls, names: list[str], reading: Reading, where: str, nested: bool = True) -> "Columns":
+        """Only a table with `nested` cells can hold token ids, messages or fields."""
+        defaults = ["input_ids", "text", *CHATS] if nested else ["text"]
+        wanted = [reading.text_column] if reading.text_column else defaults
+        document = next(filter(None, (_field(names, name, where, nested) for name in wanted)), None)
+        if document is None:
+            raise _absent(names, wanted[:3], where, "the documents with --text-column")
+        source = _field(names, reading.source_column or "source", where, nested)
+        if source is None and reading.source_column:
+            raise _absent(names, [reading.source_column], where, "the labels with --source-column")
+        return cls(document, source, _field(names, "attention_mask", where, nested) if nested else None)
 
 
 def find(names: Iterable[str], wanted: str) -> list[str]:
@@ -14,21 +37,24 @@ def find(names: Iterable[str], wanted: str) -> list[str]:
     return [name for name in alike if name == wanted] or alike
 
 
-def document_column(names: list[str], reading: Reading, where: str, tokens: bool = True) -> str:
-    defaults = ["input_ids", "text"] if tokens else ["text"]
-    wanted = [reading.text_column] if reading.text_column else defaults
-    for name in wanted:
-        if found := optional_column(names, name, where):
-            return found
-    raise GramgapError(
-        f"{where}: there is no column {' or '.join(map(repr, wanted))}, only "
-        f"{', '.join(repr(name[:40]) for name in names[:12]) or 'none'}. "
-        "Name the one that holds the documents with --text-column."
-    )
-
-
 def optional_column(names: list[str], wanted: str, where: str) -> str | None:
     found = find(names, wanted)
     if len(found) > 1:
         raise GramgapError(f"{where}: {len(found)} columns are named {wanted!r}. Rename all but one.")
     return found[0] if found else None
+
+
+def _field(names: list[str], wanted: str, where: str, nested: bool) -> Field | None:
+    if column := optional_column(names, wanted, where):
+        return (column,)
+    outer, *keys = wanted.split(".")
+    if nested and keys and (column := optional_column(names, outer, where)):
+        return (column, *keys)
+    return None
+
+
+def _absent(names: list[str], wanted: list[str], where: str, remedy: str) -> GramgapError:
+    return GramgapError(
+        f"{where}: there is no column {' or '.join(map(repr, wanted))}, only "
+        f"{', '.join(repr(name[:40]) for name in names[:12]) or 'none'}. Name the one that holds {remedy}."
+    )

@@ -6,7 +6,8 @@ from itertools import chain
 from pathlib import Path
 
 from ...kernels.errors import GramgapError
-from .columns import document_column, find, optional_column
+from .columns import Columns, find
+from .quoting import fits, is_blank, is_quoted
 from .records import Reading, Record, Skipped, Text
 from .text import MAX_LINE, lines
 
@@ -24,20 +25,25 @@ def read(path: Path, reading: Reading) -> Iterator[Record]:
     delimiter = _delimiter(first, path, reading)
     spaced = f"{delimiter} " in first  # then the rows are too, and that space is not the text's
     rows = csv.reader(chain([first], rest), delimiter=delimiter, skipinitialspace=spaced, strict=True)
-    header, line = next(rows), blank + 1
-    where = f"{path}, line {line}"
-    column = header.index(document_column(header, reading, where, tokens=False))
-    source = optional_column(header, "source", where)
+    line = blank + 1
     try:
+        header = next(rows)
+        columns = Columns.among(header, reading, f"{path}, line {line}", nested=False)
+        column = header.index(columns.document[0])
+        source = header.index(columns.source[0]) if columns.source else None
+        above = blank  # lines that `rows` does not count
+        if delimiter == "\t" and '"' not in first and not is_quoted(path, reading, line, len(header)):
+            rows = csv.reader(rest, delimiter=delimiter, skipinitialspace=spaced, quoting=csv.QUOTE_NONE)
+            above = line
         line += 1
         for row in rows:
-            if not row or (not any(map(str.strip, row)) and len(row) + len(header) > 2):
+            if is_blank(row, len(header)):
                 yield Skipped("blank lines")
-            elif len(row) < len(header) or any(row[len(header) :]):
+            elif not fits(row, len(header)):
                 raise csv.Error(f"the row has {len(row)} fields and the header {len(header)}")
             else:
-                yield Text(row[column], source and (row[header.index(source)] or None))
-            line = blank + rows.line_num + 1
+                yield Text(row[column], None if source is None else row[source] or None)
+            line = above + rows.line_num + 1
     except csv.Error as error:
         raise GramgapError(
             f"{path}, line {line}: {error}. Put text that holds a delimiter, a quote or a line break "

@@ -10,13 +10,27 @@ from ...kernels.errors import GramgapError
 from .binary import chunks, ending_at, little_endian
 from .records import Reading, Tokens
 
+MERGED = re.compile(r"^\d+_")
+
 
 def index_of(path: Path) -> Path:
     return path.with_name(f"{path.name}.index")
 
 
 def metadata_of(path: Path) -> Path:
-    return path.with_name(f"{path.name}.metadata")
+    """Its own, or else the totals file: merging writes 000_web.ds, 001_web.ds and web.ds.metadata."""
+    own = path.with_name(f"{path.name}.metadata")
+    totals = own.with_name(MERGED.sub("", own.name))
+    return totals if totals.exists() and not own.exists() else own
+
+
+def merged_under(totals: Path) -> list[Path]:
+    beside = (path for path in totals.parent.iterdir() if MERGED.match(path.name))
+    return sorted(path for path in beside if MERGED.sub("", path.name) == totals.stem)
+
+
+def companions(path: Path) -> list[Path]:
+    return [index_of(path), metadata_of(path)]
 
 
 def read(path: Path, reading: Reading) -> Iterator[Tokens]:

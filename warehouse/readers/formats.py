@@ -3,9 +3,16 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from . import arrow, csv, datatrove, jsonl, llmc, megatron, npy, raw, text
+from . import arrow, csv, datatrove, dolma, jsonl, llmc, megatron, npy, raw, text
+from .compression import COMPRESSED
 from .records import Reading, Record
+
+
+class File(NamedTuple):
+    path: Path
+    format: str
 
 
 @dataclass(frozen=True)
@@ -14,25 +21,30 @@ class Format:
     heeds: tuple[str, ...]  # the options that mean something to it and not to all
     runs_on: bool = False  # its shards are one stream, and a document may span two
     separator_starts: bool = False
-    companions: tuple[Callable[[Path], Path], ...] = ()
+    companions: Callable[[Path], list[Path]] = lambda path: []
 
 
+OF_TABLES = ("text_column", "source_column", "split_on")
+OF_IDS = ("dtype", "padding")
 FORMATS = {
-    "text": Format(text.read, ("encoding",)),
-    "jsonl": Format(jsonl.read, ("encoding", "text_column")),
-    "csv": Format(csv.read, ("encoding", "text_column")),
-    "parquet": Format(arrow.read_parquet, ("text_column",)),
-    "arrow": Format(arrow.read_ipc, ("text_column",)),
-    "raw": Format(raw.read, ("dtype",), runs_on=True),
-    "npy": Format(npy.read, ("dtype",), runs_on=True),
-    "llmc": Format(llmc.read, ("dtype",), runs_on=True, separator_starts=True),
-    "megatron": Format(megatron.read, ("dtype",), companions=(megatron.index_of,)),
-    "datatrove": Format(datatrove.read, ("dtype",), companions=(datatrove.index_of, datatrove.metadata_of)),
+    "text": Format(text.read, ("encoding", "split_on")),
+    "jsonl": Format(jsonl.read, (*OF_TABLES, "encoding", "padding")),
+    "csv": Format(csv.read, (*OF_TABLES, "encoding")),
+    "parquet": Format(arrow.read_parquet, (*OF_TABLES, "padding")),
+    "arrow": Format(arrow.read_ipc, (*OF_TABLES, "padding")),
+    "raw": Format(raw.read, OF_IDS, runs_on=True),
+    "npy": Format(npy.read, OF_IDS, runs_on=True),
+    "llmc": Format(llmc.read, OF_IDS, runs_on=True, separator_starts=True),
+    "megatron": Format(megatron.read, OF_IDS, companions=megatron.companions),
+    "datatrove": Format(datatrove.read, OF_IDS, companions=datatrove.companions),
+    "dolma": Format(dolma.read, OF_IDS, companions=lambda path: [dolma.borders_of(path)]),
 }
 # Tools whose files are one of the above.
 ALIASES = {
-    **dict.fromkeys(["nanogpt", "dolma", "olmo"], "raw"),
+    **dict.fromkeys(["nanogpt", "dolma", "olmo"], "raw"),  # a shard is "dolma" if its borders lie beside it
     **dict.fromkeys(["llm.c", "modded-nanogpt"], "llmc"),
+    "json": "jsonl",
+    "tsv": "csv",
     "nanochat": "parquet",
     "gpt-neox": "megatron",
 }
@@ -42,16 +54,16 @@ TEXT_SUFFIXES = {
     **dict.fromkeys([".csv", ".tsv"], "csv"),
 }
 BINARY_SUFFIXES = {".parquet": "parquet", ".arrow": "arrow", ".bin": "raw", ".npy": "raw", ".ds": "datatrove"}
-MAGICS = {(b"PAR1",): "parquet", (b"ARROW1",): "arrow", (b"\x93NUMPY",): "npy", llmc.MAGICS: "llmc"}
+MAGICS = {(b"PAR1",): "parquet", (b"ARROW1",): "arrow", (npy.MAGIC,): "npy", llmc.MAGICS: "llmc"}
 
 
 def recognise(path: Path) -> str | None:
     suffix = path.suffix.lower()
-    if suffix in text.COMPRESSED:
+    if suffix in COMPRESSED:
         return TEXT_SUFFIXES.get(Path(path.stem).suffix.lower())
     if suffix in TEXT_SUFFIXES:
         return TEXT_SUFFIXES[suffix]
-    if suffix == ".bin" and megatron.index_of(path).exists():
+    if megatron.is_indexed(path):
         return "megatron"
     with path.open("rb") as file:
         head = file.read(8)

@@ -1,54 +1,77 @@
-"""JSON Lines: an object a document, with text or token ids."""
+"""JSON Lines, or one JSON array: an object a document, with text, token ids or chat messages."""
 
 import json
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...kernels.errors import GramgapError
-from .columns import NULL_ROW, document_column, optional_column
+from . import cells
+from .columns import CHATS, Columns, Field
+from .json_elements import elements
+from .padded import unmasked
 from .records import Reading, Record, Skipped, Text, Tokens
-from .text import lines
+from .text import blocks, lines
+
+BLANK_LINE = Skipped("blank lines")
 
 
 def read(path: Path, reading: Reading) -> Iterator[Record]:
-    keys, column, source_column = None, "", None
-    for number, line in enumerate(lines(path, reading), 1):
-        if line.isspace() or not line:
-            yield Skipped("blank lines")
-            continue
+    with closing(blocks(path, reading)) as text:
+        spans_lines = next(text).lstrip().startswith(("[", "{\n"))
+    keys, columns = None, Columns((), None, None)
+    for number, row in elements(path, reading) if spans_lines else _lines(path, reading):
+        where = f"{path}, line {number}"
         try:
-            row = json.loads(line)
+            if row is BLANK_LINE:
+                yield row
+                continue
             if not isinstance(row, dict):
                 raise ValueError("it is no JSON object")
             if row.keys() != keys:
-                keys, where = row.keys(), f"{path}, line {number}"
-                column = document_column(list(keys), reading, where)
-                source_column = optional_column(list(keys), "source", where)
-            source = row.get(source_column)
-            yield _document(row[column], None if source is None else _whole(str(source)))
+                keys, columns = row.keys(), Columns.among(list(row), reading, where)
+            yield from _row(row, columns, where)
         except (ValueError, OverflowError, RecursionError) as error:
+            raise GramgapError(
+                f'{where}: {error}. Write an object for each document, as in {{"text": "..."}} or '
+                '{"input_ids": [5, 7]}, or name its field with --text-column, as in meta.body.'
+            ) from error
+
+
+def _lines(path: Path, reading: Reading) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(lines(path, reading), 1):
+        try:
+            yield number, BLANK_LINE if line.isspace() or not line else json.loads(line)
+        except (ValueError, RecursionError) as error:
             cause = (
                 f"{error.msg} (column {error.colno})" if isinstance(error, json.JSONDecodeError) else error
             )
             raise GramgapError(
-                f'{path}, line {number}: {cause}. Write one object a line, as in {{"text": "..."}} '
-                'or {"input_ids": [5, 7]}.'
+                f"{path}, line {number}: {cause}. Write one object a line, or one array of objects."
             ) from error
 
 
-def _document(value: Any, source: str | None) -> Record:
-    if value is None:
-        return NULL_ROW
-    if isinstance(value, str):
-        return Text(_whole(value), source)
-    if isinstance(value, list) and set(map(type, value)) <= {int}:
-        return Tokens(np.array(value, np.int64), np.array([len(value)]), [source])
-    raise ValueError(f"{json.dumps(value)[:40]} is neither text nor a list of token ids")
+def _row(row: dict[str, Any], columns: Columns, where: str) -> Iterator[Record]:
+    value, source = _at(row, columns.document), cells.label(_at(row, columns.source))
+    is_empty_chat = value == [] and columns.document[-1].lower() in CHATS
+    record = Text("", source) if is_empty_chat else cells.document(value, source)
+    if isinstance(record, Tokens) and (value := _at(row, columns.mask)) is not None:
+        mask = np.array(value).ravel()
+        yield from unmasked(record, mask, np.array([len(mask)]), where)
+    else:
+        yield record
 
 
-def _whole(text: str) -> str:
-    text.encode()  # JSON can spell half a surrogate pair, which is no character
-    return text
+def _at(row: Any, field: Field | None) -> Any:
+    if field is None:
+        return None
+    for key in field:
+        if row is None:
+            return None
+        if not isinstance(row, dict) or key not in row:
+            raise ValueError(f"there is no field {'.'.join(field)!r}")
+        row = row[key]
+    return row

@@ -1,4 +1,4 @@
-"""NumPy arrays: one stream of ids, or a row a document when no separator is named."""
+"""NumPy arrays: one stream of ids, or a row a document."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,8 +7,12 @@ from tokenize import TokenError
 import numpy as np
 
 from ...kernels.errors import GramgapError
+from ..padding import RUN
 from .binary import CHUNK, chunks, ending_at
+from .padded import refuse_evident
 from .records import Reading, Tokens
+
+MAGIC = b"\x93NUMPY"
 
 
 def read(path: Path, reading: Reading) -> Iterator[Tokens]:
@@ -24,10 +28,35 @@ def read(path: Path, reading: Reading) -> Iterator[Tokens]:
         )
     records = chunks(path, array.dtype, array.size, reading, array.offset)
     if array.ndim == 1:
+        if reading.padding is not None and reading.separator is None:
+            raise GramgapError(
+                f"{path} has one dimension, so --padding needs a --separator to find its rows."
+            )
         return records
     if not array.flags.c_contiguous:
         next(records)  # checks the size and dtype
         records = (Tokens(array.flat[start : start + CHUNK]) for start in range(0, array.size, CHUNK))
-    if reading.separator is not None:
+    if reading.separator is None:
+        return ending_at(np.arange(1, len(array) + 1) * array.shape[1], records)
+    if _is_packed(array, path, reading, reading.separator):
         return records
-    return ending_at(np.arange(1, len(array) + 1) * array.shape[1], records)
+    next(records)
+    return _row_by_row(array)
+
+
+def _is_packed(array: np.ndarray, path: Path, reading: Reading, separator: int) -> bool:
+    """Whether documents run on from row to row. Then no row but the last is filled out."""
+    if array.shape[1] > CHUNK:
+        return True
+    rows = np.asarray(array[: -1 : 1 + array.size // CHUNK])
+    if reading.padding is None:
+        refuse_evident(np.concatenate([rows, array[-1:]]), separator, str(path))
+    filler = separator if reading.padding is None else reading.padding
+    return not any((edge == filler).all(axis=1).any() for edge in (rows[:, :RUN], rows[:, -RUN:]))
+
+
+def _row_by_row(array: np.ndarray) -> Iterator[Tokens]:
+    step = max(1, CHUNK // array.shape[1])
+    for start in range(0, len(array), step):
+        rows = np.array(array[start : start + step])
+        yield Tokens(rows.ravel(), np.arange(1, len(rows) + 1) * array.shape[1])

@@ -18,6 +18,9 @@ class Reading:
     vocab_size: int | None = None
     encoding: str | None = None
     text_column: str | None = None
+    source_column: str | None = None
+    padding: int | None = None
+    split_on: str | None = None
 
 
 class Text(NamedTuple):

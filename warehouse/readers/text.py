@@ -1,26 +1,34 @@
 """Plain text, where a file is a document, and the decoding that JSON Lines and CSV share with it."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
-import pyarrow as pa
-
 from ...kernels.errors import GramgapError
+from .compression import open_bytes
 from .records import Reading, Text
 
 MAX_LINE = 1 << 25  # characters in a line of JSON or a CSV field; plain text has no limit
 BLOCK = 1 << 20
-COMPRESSED = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
 
 
 def read(path: Path, reading: Reading) -> Iterator[Text]:
+    rest = blocks(path, reading)
+    block = next(rest)
+    for following in rest:
+        yield Text(block, ends=False)
+        block = following
+    yield Text(block)
+
+
+def blocks(path: Path, reading: Reading) -> Generator[str, None, None]:
+    """At least one, even of an empty file."""
     with _open(path, reading) as file:
         line, block = 1, file.read(BLOCK).removeprefix("\ufeff")
+        yield _checked(block, path, line, reading)
         while following := file.read(BLOCK):
-            yield Text(_checked(block, path, line, reading), ends=False)
             line, block = line + block.count("\n"), following
-        yield Text(_checked(block, path, line, reading))
+            yield _checked(block, path, line, reading)
 
 
 def lines(path: Path, reading: Reading) -> Iterator[str]:
@@ -35,9 +43,8 @@ def lines(path: Path, reading: Reading) -> Iterator[str]:
 
 
 def _open(path: Path, reading: Reading) -> io.TextIOWrapper:
-    stream = pa.input_stream(path.open("rb"), compression=COMPRESSED.get(path.suffix.lower()))
     # Escaping keeps a bad byte in its place, so that the error can name its line.
-    return io.TextIOWrapper(stream, reading.encoding or "utf-8", errors="surrogateescape")
+    return io.TextIOWrapper(open_bytes(path), reading.encoding or "utf-8", errors="surrogateescape")
 
 
 def _checked(text: str, path: Path, first_line: int, reading: Reading) -> str:
