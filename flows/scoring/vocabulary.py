@@ -5,24 +5,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tokenizers import Tokenizer, models
+from tokenizers import Tokenizer
 
 from ...kernels.errors import GramgapError
 from ...models.foreign import Foreign
 from ...models.hub import encoder_of, load_encoder, pretrained_inside
 from ...models.settings import require
 from ...warehouse.corpus import Corpus
-from ...warehouse.ingestion.tokenising import load_tokenizer, vocab_size_of
+from ...warehouse.ingestion.tokenising import load_tokenizer, steadied, vocab_size_of
 
 
 def from_json(json: str) -> Tokenizer:
-    """A tokenizer that gives a text's tokens, all of them and always the same."""
-    tokenizer = Tokenizer.from_str(json)
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    if isinstance(tokenizer.model, models.BPE):
-        tokenizer.model.dropout = None
-    return tokenizer
+    return steadied(Tokenizer.from_str(json))
 
 
 def given_tokenizer(tokenizer: Any) -> Tokenizer:

@@ -36,7 +36,7 @@ def test_a_query_s_words_never_change_its_scope(store):
         ),
         ("create macro m(t) as table from bootstrap(units) /* audits */", {"bootstrap", "units"}, {"audits"}),
         ("set threads = 1; pivot losses on split using avg(loss)", {"losses"}, set()),
-        ("describe query_table('steps')", {"steps"}, set()),
+        ("describe from query_table('steps')", {"steps"}, set()),
     ],
 )
 def test_the_parser_finds_what_a_query_uses(query, used, unused):

@@ -46,9 +46,9 @@ def test_short_documents_do_not_make_a_probe_dear():
 
 
 def test_a_replayed_backbone_has_one_gap_at_three_probe_sizes_and_it_is_training_s(store):
-    api.synthetic_corpus("noise", api.MarkovSource(64, 2, 32, zipf=0, documents=400, length=11))
+    api.synthetic_corpus("noise", api.MarkovSource(64, 2, 32, zipf=0, documents=320, length=11))
     replayed = {"corpus": "noise", "tables__orders": [], "tables__rows": 1 << 14, "model__width": 64}
-    replayed |= {"train__batch": 256, "train__epochs": 150, "train__lr": 0.01, "train__precision": "float32"}
+    replayed |= {"train__batch": 198, "train__epochs": 150, "train__lr": 0.01, "train__precision": "float32"}
     gaps = []
     for size in 32, 100, 1000:
         settings = small(**replayed, probe__sequences=size, probe__steps=[149], probe__trace=size == 1000)

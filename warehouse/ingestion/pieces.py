@@ -11,8 +11,8 @@ FEW_FILES, LONG_FILE = 20, 1 << 16
 LONG_DOCUMENT = 1024  # tokens
 SMALLEST_PIECE, LARGEST_PIECE, PIECES = 256, 4096, 1000
 
-# What ends a document: only a file's end; a row, an index or a separator; or the user's --split-on.
-Borders = Literal["files", "marked", "chosen"]
+# What ends a document: only a file's end; or a row, an index, a separator or --split-on.
+Borders = Literal["files", "marked"]
 D = TypeVar("D")
 
 
@@ -61,4 +61,5 @@ def with_enough_units(whole: Layout[D], cut: Cut[D], borders: Borders) -> Layout
 def _serve_as_they_are(whole: Layout[D], borders: Borders) -> bool:
     lengths = whole.lengths
     are_short = 2 * lengths[lengths >= LONG_DOCUMENT].sum() <= lengths.sum()
-    return whole.units >= ENOUGH_UNITS or are_short or (borders == "chosen" and len(lengths) >= FEW_FILES)
+    # Rows are documents by the user's word, and cutting them would put parts of one on both sides.
+    return whole.units >= ENOUGH_UNITS or are_short or (borders != "files" and len(lengths) >= FEW_FILES)

@@ -41,6 +41,11 @@ def load_tokenizer(name: str | os.PathLike[str]) -> Tokenizer:
             f"The tokenizer {name} cannot be loaded: {str(error).splitlines()[0].rstrip('.')}. "
             "Give a tokenizer.json, or the name of a hub model that has one."
         ) from error
+    return steadied(tokenizer)
+
+
+def steadied(tokenizer: Tokenizer) -> Tokenizer:
+    """Changed to give a text's tokens, all of them and always the same."""
     tokenizer.no_truncation()
     tokenizer.no_padding()
     if isinstance(tokenizer.model, models.BPE):

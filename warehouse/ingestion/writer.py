@@ -173,9 +173,7 @@ def _borders(documents: Documents) -> Borders | None:
     """None for a list, whose maker has cut it as it should be."""
     if not isinstance(documents, Stream):
         return None
-    if documents.reading.split_on is not None:
-        return "chosen"
-    return "files" if documents.borderless else "marked"
+    return "files" if documents.borderless and documents.reading.split_on is None else "marked"
 
 
 @dataclass(frozen=True)
