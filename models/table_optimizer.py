@@ -9,12 +9,13 @@ from torch import Tensor
 
 from ..kernels.rows import adam_rows
 from .settings import Tables, require
+from .sparse_gradients import ask_for_sparse_gradient
 
 EPS = 1e-8
 
 
 class TableOptimizer(torch.optim.Optimizer):
-    """Updates only the rows in a sparse gradient, after summing each row's share.
+    """Updates only the rows that have a gradient, after summing each row's share. Moments are float32.
 
     RMSProp equals dense `Adam(betas=(0, beta2))` and SGD equals dense SGD. AdamW differs from the dense
     form: momentum moves a row only when it is touched, and its weight decay waits until then too.
@@ -30,13 +31,18 @@ class TableOptimizer(torch.optim.Optimizer):
         }
         super().__init__(parameters, defaults)
 
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        super().add_param_group(param_group)
+        for weight in self.param_groups[-1]["params"]:
+            ask_for_sparse_gradient(weight, self)
+
     def step(self, closure: Callable[[], Any] | None = None) -> Any:  # type: ignore[override]
         loss = closure() if closure else None
         for group in self.param_groups:
             for weight in group["params"]:
                 if (gradient := weight.grad) is not None:
-                    require(gradient.is_sparse, "TableOptimizer takes the tables' parameters and no others.")
-                    self.update(weight, [gradient], group)
+                    require(weight.dim() == 2, "TableOptimizer takes the tables' parameters and no others.")
+                    self.update(weight, [gradient if gradient.is_sparse else _nonzero_rows(gradient)], group)
         return loss
 
     @torch.no_grad()
@@ -57,13 +63,22 @@ class TableOptimizer(torch.optim.Optimizer):
             state["second"] = _zeros(weight.shape, np.float32, weight.device)
         state["step"] += 1
         rates = tuple(map(float, (group["lr"], *group["betas"], EPS, group["weight_decay"])))
-        (update_compiled if weight.is_cpu else update_portable)(weight.detach(), state, rows, values, rates)
+        update = update_compiled if weight.is_cpu and weight.dtype == torch.float32 else update_portable
+        update(weight.detach(), state, rows, values.float(), rates)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)
         weights = [weight for group in self.param_groups for weight in group["params"]]
-        for index, saved in state_dict["state"].items():  # torch has cast these step numbers to float
-            self.state[weights[index]]["touched"] = saved["touched"].to(weights[index].device, copy=True)
+        for index, saved in state_dict["state"].items():
+            weight = weights[index]
+            for key in "touched", "first", "second":  # torch has cast them to the weight's dtype
+                self.state[weight][key] = saved[key].to(weight.device, copy=True)
+
+
+def _nonzero_rows(gradient: Tensor) -> Tensor:
+    """A dense gradient as a sparse one. Unlike `to_sparse`, this makes no index of every number."""
+    rows = gradient.any(dim=1).nonzero().T
+    return torch.sparse_coo_tensor(rows, gradient[rows[0]], gradient.shape, check_invariants=False)
 
 
 def _zeros(shape: tuple[int, ...], dtype: type, device: torch.device) -> Tensor:
@@ -82,7 +97,7 @@ def update_compiled(
 def update_portable(
     weight: Tensor, state: dict[str, Tensor], rows: Tensor, values: Tensor, rates: Any
 ) -> None:
-    """The same for any device. No shape depends on the data, so the host never waits.
+    """The same for any device and dtype. No shape depends on the data, so the host never waits.
 
     Every visit to a row computes the row's whole update, and all of them write the same value.
     """
@@ -98,4 +113,4 @@ def update_portable(
     if beta1:
         state["first"][rows] = total = (beta1**missed).float() * state["first"][rows] + (1 - beta1) * total
     stride = lr / (1 - beta1**step) * total / (second.sqrt() * (1 - beta2**step) ** -0.5 + eps)
-    weight[rows] = ((1 - lr * decay) ** missed).float() * weight[rows] - stride
+    weight[rows] = (((1 - lr * decay) ** missed).float() * weight[rows] - stride).to(weight.dtype)
