@@ -16,7 +16,8 @@ from ...warehouse.corpus import SPLITS, Corpus, SplitName
 from ...warehouse.counts import count_corpus
 from ...warehouse.files import fingerprint
 from ...warehouse.foreign import ScoredRows, store_rows
-from ...warehouse.readers.losses import read_loss_rows, read_probe_file
+from ...warehouse.readers.losses import read_loss_probes
+from ...warehouse.readers.probe_file import read_probe_file
 from ...warehouse.runs import RunWriter, corpus_facts
 from ...warehouse.samples import store_frequencies, store_sample
 from ...warehouse.store import Artefact, Warehouse, WarehouseLike, check_name
@@ -90,12 +91,8 @@ def import_losses(
 
 
 def _table_probes(warehouse: Warehouse, path: Path, corpus: Corpus, order: int) -> Iterator[Probe]:
-    for rows in read_loss_rows(path, corpus).partition_by("step", "split"):
-        split, place = rows["split"][0], rows["place"].to_numpy()
-        tokens, visible = (
-            stream(corpus, split),
-            rows["visible"].to_numpy() if "visible" in rows.columns else None,
-        )
+    for step, split, place, visible, losses in read_loss_probes(path, corpus):
+        tokens = stream(corpus, split)
         targets = {
             "place": place,
             "depth": tokens.depth(place),
@@ -106,7 +103,7 @@ def _table_probes(warehouse: Warehouse, path: Path, corpus: Corpus, order: int) 
             warehouse, corpus, split, [digest(place), visible is not None and digest(visible)], [targets]
         )
         store_frequencies(warehouse, sample, order)
-        yield rows["step"][0], sample, rows["loss"].to_numpy()
+        yield step, sample, losses
 
 
 def _npz_probe(
