@@ -16,9 +16,12 @@ from gramgap.warehouse.readers.compression import COMPRESSED
 HEADER = "step,split,doc,pos,loss\n"
 
 
-@pytest.fixture
-def corpus(store, tmp_path):
-    return ingest_ids(tmp_path, "hand", [[1, 2, 3, 4], [2, 3, 4, 1]], [[1, 2, 3, 1]])
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("corpus")
+    return ingest_ids(
+        folder, "hand", [[1, 2, 3, 4], [2, 3, 4, 1]], [[1, 2, 3, 1]], warehouse=folder / "warehouse"
+    )
 
 
 @pytest.fixture(params=[2, 1000], autouse=True)
@@ -103,6 +106,11 @@ def test_the_first_faulty_line_is_named_whatever_its_fault(read, rows, cause):
         read(delimited(",", *rows))
 
 
+def test_a_title_above_the_header_is_named(read):
+    with pytest.raises(GramgapError, match="no column 'step': its header holds 'My losses'"):
+        read(f"My losses\n{HEADER}1,val,0,0,1")
+
+
 def test_a_line_break_in_quotes_counts_as_a_line(read):
     text = '\nrow,target,step,split,doc,pos,loss\n"a\n\nb",1,1,val,0,0,1\n"""",2,1,val,0,1,1\n'
     assert read(text) == [(1, "val", [0, 1], [1, 1])]
@@ -134,3 +142,18 @@ def test_shuffled_rows_come_out_as_ordered_probes(corpus, tmp_path, monkeypatch,
     with pytest.raises(GramgapError, match=r"(row 37|line 38) .* scored twice"):
         next(losses.read_loss_probes(path, corpus))
     assert not list(scratch.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("column", "cause"),
+    [
+        ({"split": [b"\xff"]}, "cannot be read"),
+        ({"pos": [[0]]}, "holds lists"),
+        ({"pos": [0.5]}, "pos is 0.5"),
+    ],
+)
+def test_a_parquet_column_of_another_kind_is_refused(corpus, tmp_path, column, cause):
+    row = {"step": [1], "split": ["val"], "doc": [0], "pos": [0], "loss": [1.0]}
+    pl.DataFrame(row | column).write_parquet(path := tmp_path / "rows.parquet")
+    with pytest.raises(GramgapError, match=cause):
+        next(losses.read_loss_probes(path, corpus))

@@ -1,4 +1,4 @@
-"""A Parquet or CSV file of losses as batches of rows, with each value as the file has it."""
+"""A Parquet or CSV file of losses as batches of rows, whose numbers and text are not yet checked."""
 
 import csv
 import io
@@ -54,7 +54,11 @@ def _columns(names: list[str], path: Path) -> dict[str, str]:
         if (column := optional_column(names, name, str(path))) is not None:
             found[name] = column
         elif name in REQUIRED:
-            raise GramgapError(f"{path} has no column {name!r}. It needs {', '.join(REQUIRED)}.")
+            header = ", ".join(repr(each[:40]) for each in names[:12]) or "nothing"
+            raise GramgapError(
+                f"{path} has no column {name!r}: its header holds {header}. "
+                f"It needs {', '.join(REQUIRED)}, with no line above them."
+            )
     return found
 
 
@@ -69,6 +73,7 @@ def _parquet_batches(path: Path) -> Iterator[Batch]:
                 )
         for batch in file.iter_batches(BATCH_ROWS, columns=list(columns.values())):
             rows = pl.DataFrame({name: pl.Series(batch[column]) for name, column in columns.items()})
+            rows = rows.cast({~pl.selectors.numeric(): pl.String})
             yield Batch(rows.with_columns(row=first_row + np.arange(len(rows))), "row", decimal_comma=False)
             first_row += len(rows)
 

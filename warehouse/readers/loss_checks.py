@@ -49,7 +49,7 @@ class RowChecker:
             plain = given.cast(WHOLE[name], strict=False)
             if not plain.has_nulls() and (plain >= 0).all():  # nearly always, and much the fastest
                 return plain
-        if name == "split" or not given.dtype.is_numeric():
+        if name == "split" or given.dtype == pl.String:
             given = given.cast(pl.String).str.strip_chars()
         if name == "split":
             values = given.str.to_lowercase().replace_strict(SPLIT_INDEX, default=None, return_dtype=pl.Int8)

@@ -116,7 +116,7 @@ def _check_and_sort(path: Path, columns: _SortedColumns, scratch: str) -> None:
             f"{path} cannot be sorted in {scratch}: {cause}. Set TMPDIR to a folder with more room."
         ) from error
     if faults := [fault for fault in (*checker.faults, columns.first_repeat) if fault is not None]:
-        first = min(faults)
+        first = min(faults, key=lambda fault: fault.row)
         raise GramgapError(f"{path}, {unit} {first.row:,}{first.text}")
     if not columns.probe_sizes:
         raise GramgapError(f"{path} holds no rows.")
