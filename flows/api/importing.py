@@ -19,7 +19,8 @@ from ...warehouse.files import fingerprint
 from ...warehouse.foreign.provenance import Provenance
 from ...warehouse.foreign.rows import Marks, ScoredRows
 from ...warehouse.foreign.storing import first_copies, store_rows
-from ...warehouse.readers.losses import read_loss_rows, read_probe_file
+from ...warehouse.readers.losses import read_loss_probes
+from ...warehouse.readers.probe_file import read_probe_file
 from ...warehouse.relations import check_control
 from ...warehouse.runs import RunWriter, corpus_facts
 from ...warehouse.samples import store_frequencies, store_sample
@@ -104,12 +105,8 @@ def _add_probes(writer: RunWriter, name: str, probes: Iterator[Probe]) -> int:
 
 
 def _table_probes(warehouse: Warehouse, path: Path, corpus: Corpus, order: int) -> Iterator[Probe]:
-    for rows in read_loss_rows(path, corpus).partition_by("step", "split"):
-        split, place = rows["split"][0], rows["place"].to_numpy()
-        tokens, visible = (
-            stream(corpus, split),
-            rows["visible"].to_numpy() if "visible" in rows.columns else None,
-        )
+    for step, split, place, visible, losses in read_loss_probes(path, corpus):
+        tokens = stream(corpus, split)
         targets = {
             "place": place,
             "depth": tokens.depth(place),
@@ -120,7 +117,7 @@ def _table_probes(warehouse: Warehouse, path: Path, corpus: Corpus, order: int) 
             warehouse, corpus, split, [digest(place), visible is not None and digest(visible)], [targets]
         )
         store_frequencies(warehouse, sample, order)
-        yield rows["step"][0], sample, np.arange(len(rows)), rows["loss"].to_numpy()
+        yield step, sample, np.arange(len(losses)), losses
 
 
 def _npz_probe(
