@@ -55,7 +55,7 @@ class Study:
         if notice := budget_notice(plan.warehouse, plan.corpus.artefact):
             progress.note(notice)
         step("count", partial(count_both, plan.warehouse, plan.corpus, plan.settings.order))
-        step("draw probes", plan.samples)
+        step("sample probes", plan.samples)
         step(f"train {self.name}", partial(train_planned, plan, self.name, self.control, self.axes))
         if self.control:
             step(f"train {self.control}", partial(train_planned, self.control_plan, self.control))

@@ -1,6 +1,7 @@
 """Commands that train: `run` and `sweep`."""
 
 from contextlib import nullcontext
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +13,7 @@ from .options import NameOption, SchedulerOption, SetOption, WarehouseOption
 from .output import conclude
 
 if TYPE_CHECKING:
+    from ..api.study import Study
     from ..training.estimate import Estimate
 
 
@@ -52,10 +54,17 @@ def run(
         check_name(api.default_name(settings) if name is None else name),
         str(Warehouse(warehouse).root),
     )
-    with progress.shown(), prefect_server(meanwhile=lambda: api.check_study(settings, name, warehouse=root)):
+
+    @cache
+    def planned() -> "Study":
+        from ..api.study import Study  # it loads torch, which can happen while the server starts
+
+        return Study.planned(settings, name, warehouse=root)
+
+    with progress.shown(), prefect_server(meanwhile=planned):
         from ..orchestration.study import frequency_study
 
-        table, path = frequency_study(settings, name, root)
+        table, path = frequency_study(settings, name, root, planned)
     conclude(table, path)
 
 

@@ -5,17 +5,21 @@ from functools import partial
 from prefect import Flow
 
 from ...warehouse.store import Warehouse
+from ..api.study import Study
 from ..api.sweeps import SweepResult, conclude
 from ..sweep import Member, Sweep
-from .study import train_with_control
+from .study import train_study
 from .tasks import flow, publish, task
 
-member_flow = flow(name="train-with-control", flow_run_name="{name}")(train_with_control)
+member_flow = flow(name="train-with-control", flow_run_name="{name}")(train_study)
 
 
 @task(task_run_name="{member.name}")
 def train_member(member: Member, warehouse: str) -> None:
-    member_flow(member.settings, member.name, warehouse, member.control, member.axes)
+    planned = partial(
+        Study.planned, member.settings, member.name, member.control, member.axes, warehouse=warehouse
+    )
+    member_flow(member.name, planned)
 
 
 def sweep_flow(plan: Sweep, warehouse: str, submit: bool) -> Flow[[], SweepResult]:
