@@ -21,6 +21,7 @@ from torch.nn import functional as F
 # A bare image has the clone but no install.
 sys.modules.setdefault("gramgap", types.ModuleType("gramgap")).__path__ = [str(Path(__file__).parents[1])]
 
+from gramgap.models.allocator import keep_freed_memory
 from gramgap.models.batch import make_batch
 from gramgap.models.gpt import GPT, padded_vocabulary
 from gramgap.models.runtime import Runtime
@@ -185,6 +186,7 @@ def main():
     parser.add_argument("--table-cost", action="store_true")
     parser.add_argument("--seconds", type=float, default=3)
     args = parser.parse_args()
+    keep_freed_memory()  # as the command line does, and for the peers too
     size = 72 * 2048 * 40
     zipf = np.random.default_rng(0).zipf(1.2, size).astype(np.uint16)
     tokens = np.fromfile(args.tokens, np.uint16, size) if args.tokens else zipf

@@ -1,7 +1,5 @@
 """Where and how a model runs: device, precision and threads. They decide the rounding of every result."""
 
-import ctypes
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -67,7 +65,6 @@ class Runtime:
 @contextmanager
 def torch_threads(threads: int) -> Iterator[None]:
     before = torch.get_num_threads()
-    _keep_freed_memory()
     torch.set_num_threads(threads)
     try:
         yield
@@ -86,12 +83,3 @@ def _has_bfloat16(device: str) -> bool:
     if device != "cpu":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported()
-
-
-def _keep_freed_memory() -> None:
-    """By default glibc hands each step's activations back to the kernel, and faults them in again."""
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
-        mallopt(trim_threshold, 1 << 30)
-        mallopt(top_pad, 64 << 20)
-        mallopt(mmap_threshold, 32 << 20)

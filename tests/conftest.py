@@ -17,7 +17,8 @@ settings.load_profile("seeded")
 def own_prefect_home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PREFECT_HOME", str(tmp_path_factory.mktemp("prefect")))
-        patch.delenv("PREFECT_API_URL", raising=False)
+        for key in "PREFECT_API_URL", "PREFECT_PROFILE", "PREFECT_PROFILES_PATH":
+            patch.delenv(key, raising=False)
         yield
 
 

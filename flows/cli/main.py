@@ -7,8 +7,13 @@ import sys
 import typer
 
 from ...kernels.errors import GramgapError
+from ...models.allocator import keep_freed_memory
+from ..orchestration.environment import quiet_prefect
 from ..progress import printable
 from . import audits, corpora, counting, curriculum, foreign, queries, reports, study, upkeep
+
+# Only these keep freed memory. The others promise a bound on theirs, or gain nothing.
+TRAINING_COMMANDS = {"run", "sweep", "audit", "curriculum"}
 
 app = typer.Typer(
     help="Does a language model's memory help, or only memorise?",
@@ -27,6 +32,13 @@ for command in (
     *(queries.runs, upkeep.verify, upkeep.rm),
 ):
     app.command()(command)
+
+
+@app.callback()
+def _prepare_process(context: typer.Context) -> None:
+    quiet_prefect()
+    if context.invoked_subcommand in TRAINING_COMMANDS:
+        keep_freed_memory()
 
 
 def main() -> None:

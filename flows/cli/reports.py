@@ -63,7 +63,7 @@ def reanalyze(
         "sql": sql and str(sql.resolve()),
         "warehouse": str(store.root),
     }
-    with prefect_server(scheduler=bool(cron)) as url:
+    with prefect_server(scheduler=bool(cron)) as server:
         from ..orchestration import reanalysis
 
         if cron:
@@ -77,7 +77,6 @@ def reanalyze(
                 progress.printable(f"{each.name}: {'rebuilt' if each.changed else 'unchanged'}, {each.path}")
             )
         if cron:
-            print(
-                f"Serving {cron!r} until Ctrl-C. The Prefect UI is at {url.removesuffix('/api')}", flush=True
-            )
+            password = f" with the password {server.password}" if server.password else ""
+            print(f"Serving {cron!r} until Ctrl-C. The Prefect UI is at {server.ui}{password}", flush=True)
             reanalysis.serve(cron, parameters)

@@ -8,6 +8,7 @@ from ...kernels.errors import GramgapError
 from ...warehouse.files import fingerprint
 from .. import api
 from ..api.reanalysis import Rebuilt
+from .connection import is_lost, reason
 from .tasks import flow, publish, task
 
 
@@ -48,11 +49,17 @@ def serve(cron: str, parameters: dict[str, Any]) -> None:
     """Until interrupted. The deployment is named after its work, so that two never replace each other."""
     from prefect.types.entrypoint import EntrypointType
 
-    reanalyze.serve(
-        f"gramgap-{fingerprint(parameters)[:6]}",
-        cron=cron,
-        parameters=parameters,
-        limit=1,
-        print_starting_message=False,
-        entrypoint_type=EntrypointType.MODULE_PATH,
-    )
+    stopped = "The schedule has stopped, since it needs Prefect's server ({}). Repeat the command."
+    if is_lost():
+        raise GramgapError(stopped.format("it stopped answering"))
+    try:
+        reanalyze.serve(
+            f"gramgap-{fingerprint(parameters)[:6]}",
+            cron=cron,
+            parameters=parameters,
+            limit=1,
+            print_starting_message=False,
+            entrypoint_type=EntrypointType.MODULE_PATH,
+        )
+    except Exception as error:
+        raise GramgapError(stopped.format(reason(error))) from error

@@ -1,53 +1,42 @@
 """Flows against real Prefect servers and a real Dask cluster, all on loopback."""
 
-import json
 import os
 import re
-import signal
-import subprocess
-import sys
-from contextlib import ExitStack, contextmanager
+import socket
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
-from urllib.request import Request, urlopen
 
+import httpx
 import numpy as np
 import psutil
 import pytest
+from processes import dask_cluster, listed, press_ctrl_c, started
 from support import GRAMGAP, SOURCE, gramgap, rows_of, small, small_toml, wait_for
 
 from gramgap.flows import api
 
 
-@contextmanager
-def started(*command, **options):
-    with subprocess.Popen(
-        list(map(str, command)),
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-        **options,
-    ) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
+@pytest.fixture
+def dead_proxy():
+    """A port of ours that refuses every connection."""
+    with socket.socket() as port:
+        port.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{port.getsockname()[1]}"
 
 
-def press_ctrl_c(process):
-    """Returns stderr, once it and every process that it started are gone."""
-    family = psutil.Process(process.pid).children(recursive=True)
-    os.killpg(process.pid, signal.SIGINT)
-    errors = process.communicate(timeout=60)[1]
-    assert family and not psutil.wait_procs(family, timeout=10)[1] and "Traceback" not in errors, errors
-    return errors
+def behind(proxy):
+    names = "http_proxy", "HTTP_PROXY", "https_proxy", "all_proxy"
+    return dict.fromkeys(names, proxy) | {"no_proxy": "example.org"}
 
 
-def listed(url, what):
-    with urlopen(
-        Request(f"{url}/api/{what}/filter", b"{}", {"Content-Type": "application/json"})
-    ) as response:
-        return json.load(response)
+def completed_tasks(prefect_home):
+    """Their states reach the server over its websocket."""
+    (database,) = prefect_home.glob("gramgap/*/prefect.db")
+    with closing(sqlite3.connect(database)) as connection:
+        return [
+            name for (name,) in connection.execute("select name from task_run where state_name = 'Completed'")
+        ]
 
 
 def test_ctrl_c_checkpoints_and_leaves_no_server(store, tmp_path):
@@ -68,52 +57,69 @@ def test_ctrl_c_checkpoints_and_leaves_no_server(store, tmp_path):
     assert f"checkpoint-{step:08}.safetensors" in store.named("runs", "a")["files"]
 
 
-def test_a_schedule_really_fires_and_other_flows_use_a_named_server(store):
+def test_our_server_leaves_the_users_prefect_alone_and_needs_no_proxy(store, tmp_path, dead_proxy):
+    (home := tmp_path / "home").mkdir()
+    databases = [home / "prefect.db", *(tmp_path / f"{name}.db" for name in ("env", "toml", "profile"))]
+    for each in databases:
+        each.touch()
+    from_env, from_toml, from_profile = (f"sqlite+aiosqlite:///{each}" for each in databases[1:])
+    (tmp_path / "prefect.toml").write_text(
+        f'[server]\ndatabase.connection_url = "{from_toml}"\napi.base_path = "/elsewhere"'
+    )
+    (home / "profiles.toml").write_text(
+        f'active = "lab"\n[profiles.lab]\nPREFECT_API_DATABASE_CONNECTION_URL = "{from_profile}"\n'
+        'PREFECT_API_URL = "http://127.0.0.1:0/api"\nPREFECT_API_AUTH_STRING = "their:password"\n'
+        'PREFECT_RESULTS_DEFAULT_STORAGE_BLOCK = "s3-bucket/theirs"'
+    )
+    env = {"PREFECT_HOME": str(home), "PREFECT_SERVER_DATABASE_CONNECTION_URL": from_env}
+    env["PREFECT_API_URL"] = ""  # overrides the profile's
+    gramgap("reanalyze", cwd=tmp_path, env=env | behind(f"socks://{dead_proxy}"))
+    assert [each.stat().st_size for each in databases] == [0] * 4
+    assert {each.name for each in home.iterdir()} == {"prefect.db", "profiles.toml", "gramgap"}
+    assert len(completed_tasks(home)) == 1
+
+
+def test_a_schedule_really_fires_behind_a_password_and_other_flows_use_a_named_server(store, dead_proxy):
     api.train(small(), "first")
-    with started(*GRAMGAP, "reanalyze", "--cron", "* * * * * */10") as process:
+    proxied = behind(f"http://{dead_proxy}")
+    with started(*GRAMGAP, "reanalyze", "--cron", "* * * * * */10", env=os.environ | proxied) as process:
         assert "first: rebuilt" in process.stdout.readline()
-        url = re.search(r"http://127\.0\.0\.1:\d+", process.stdout.readline())[0]
-        with urlopen(url) as page:
-            assert b"<html" in page.read()
+        ui, password = re.search(r"at (\S+) with the password (\S+)", process.stdout.readline()).groups()
+        url = f"{ui}/api"
+        with httpx.Client(trust_env=False, headers={"Origin": "http://example.org"}, timeout=60) as stranger:
+            assert "<html" in stranger.get(ui).text
+            assert stranger.post(f"{url}/deployments/filter").status_code == 401
+            assert "access-control-allow-origin" not in stranger.get(f"{url}/health").headers
+        assert not any(password in str(each.cmdline()) for each in psutil.Process(process.pid).children())
         api.train(small(seed=1), "second")
         brief = ["--set", "stage_steps=[2,2,2,2,2]", "--set", "test_trials=20"]
-        assert "mixed lengths" in gramgap(
-            "curriculum", "--preset", "tiny", *brief, env={"PREFECT_API_URL": f"{url}/api"}
+        named = {"PREFECT_API_URL": url, "PREFECT_API_AUTH_STRING": password}
+        assert "mixed lengths" in gramgap("curriculum", "--preset", "tiny", *brief, env=named | proxied)
+        wait_for(
+            lambda: any("second" in str(artifact["data"]) for artifact in listed(url, password, "artifacts")),
+            240,
         )
-        wait_for(lambda: any("second" in str(artifact["data"]) for artifact in listed(url, "artifacts")), 240)
         assert store.report_path("second").exists()
-        assert {"curriculum", "reanalyze"} <= {flow["name"] for flow in listed(url, "flows")}
-        assert any(run["auto_scheduled"] and run["start_time"] for run in listed(url, "flow_runs"))
+        assert {"curriculum", "reanalyze"} <= {flow["name"] for flow in listed(url, password, "flows")}
+        assert any(run["auto_scheduled"] and run["start_time"] for run in listed(url, password, "flow_runs"))
         press_ctrl_c(process)
 
 
-def test_a_cluster_gives_the_local_results_though_a_worker_is_killed(store, tmp_path):
+def test_a_cluster_gives_the_local_results_though_a_worker_is_killed(
+    store, tmp_path, monkeypatch, dead_proxy
+):
     (path := tmp_path / "s.toml").write_text(
         f"seeds = [0, 1]\n{small_toml()}".replace("epochs = 2", "epochs = 12")
     )
-    local, address_file = tmp_path / "local", tmp_path / "scheduler.json"
+    local = tmp_path / "local"
     api.synthetic_corpus("small", SOURCE, warehouse=local)
     for each in store, local:
         api.synthetic_corpus("large", replace(SOURCE, documents=1500), warehouse=each)  # it spills
-    shared = [
-        "--host",
-        "127.0.0.1",
-        "--no-dashboard",
-        "--dashboard-address",
-        "127.0.0.1:0",
-        "--scheduler-file",
-        address_file,
-    ]
-    env = os.environ | {"DASK_LOGGING__DISTRIBUTED": "critical", "GRAMGAP_CHECKPOINT_SECONDS": "0.2"}
-    with ExitStack() as stack:
-        dask = sys.executable, "-m", "dask"
-        stack.enter_context(started(*dask, "scheduler", "--port", 0, *shared, env=env))
-        workers = [
-            stack.enter_context(started(*dask, "worker", "--nthreads", 1, "--no-nanny", *shared, env=env))
-            for _ in range(2)
-        ]
+    for key, value in behind(f"http://{dead_proxy}").items():
+        monkeypatch.setenv(key, value)
+    monkeypatch.setenv("PREFECT_HOME", str(home := tmp_path / "prefect"))
+    with dask_cluster(tmp_path, 2, {"GRAMGAP_CHECKPOINT_SECONDS": "0.2"}) as (address, workers):
         api.sweep(api.read_sweep(path), warehouse=local)
-        address = json.loads(wait_for(lambda: address_file.exists() and address_file.read_text()))["address"]
 
         assert "distinct pairs" in gramgap(
             "count", "large", "--order", 9, "--memory", "1MB", "--with-target", "--scheduler", address
@@ -144,3 +150,6 @@ def test_a_cluster_gives_the_local_results_though_a_worker_is_killed(store, tmp_
             assert sweep.returncode == 0 and "Traceback" not in errors, errors
     names = api.runs(warehouse=local)["run"].to_list()
     assert len(names) == 4 and all(rows_of(name) == rows_of(name, local) for name in names)
+    reported = completed_tasks(home)  # by workers, to the two commands' servers in turn
+    assert any(name.startswith("count_partition") for name in reported)
+    assert any(name.startswith("train s.seed=") for name in reported)
