@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import copy_context
 from functools import partial
 from typing import Any, TypeVar
@@ -69,19 +69,25 @@ def in_time(request: Callable[..., T], *args: Any, **kwargs: Any) -> T:
         raise ServerLostError(reason(error)) from error
 
 
+def short_waits() -> AbstractContextManager[Any]:
+    """Bound the clients that Prefect makes for itself, here and on Dask workers."""
+    from prefect import settings
+
+    return settings.temporary_settings(
+        {
+            settings.PREFECT_API_REQUEST_TIMEOUT: PATIENCE_SECONDS,
+            settings.PREFECT_CLIENT_MAX_RETRIES: 1,
+            settings.PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED: False,
+        }
+    )
+
+
 @contextmanager
 def impatient_client() -> Iterator[Any]:
     """Yield the client that Prefect's engines will use, with every request made `in_time`."""
-    from prefect import settings
     from prefect.context import SyncClientContext
 
-    # These bound the clients that Prefect makes for itself, here and on Dask workers.
-    bounds: dict[Any, Any] = {
-        settings.PREFECT_API_REQUEST_TIMEOUT: PATIENCE_SECONDS,
-        settings.PREFECT_CLIENT_MAX_RETRIES: 1,
-        settings.PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED: False,
-    }
-    with settings.temporary_settings(bounds), SyncClientContext.get_or_create() as context:
+    with short_waits(), SyncClientContext.get_or_create() as context:
         http: Any = context.client._client
         http.send = partial(in_time, type(http).send, http)
         yield context.client

@@ -1,5 +1,7 @@
 """Reanalysis as a flow, run once or served on a schedule."""
 
+import io
+from contextlib import redirect_stdout
 from typing import Any
 
 import polars as pl
@@ -53,13 +55,14 @@ def serve(cron: str, parameters: dict[str, Any]) -> None:
     if is_lost():
         raise GramgapError(stopped.format("it stopped answering"))
     try:
-        reanalyze.serve(
-            f"gramgap-{fingerprint(parameters)[:6]}",
-            cron=cron,
-            parameters=parameters,
-            limit=1,
-            print_starting_message=False,
-            entrypoint_type=EntrypointType.MODULE_PATH,
-        )
+        with redirect_stdout(io.StringIO()):  # Prefect prints a traceback there as it gives up
+            reanalyze.serve(
+                f"gramgap-{fingerprint(parameters)[:6]}",
+                cron=cron,
+                parameters=parameters,
+                limit=1,
+                print_starting_message=False,
+                entrypoint_type=EntrypointType.MODULE_PATH,
+            )
     except Exception as error:
         raise GramgapError(stopped.format(reason(error))) from error

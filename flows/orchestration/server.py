@@ -47,6 +47,7 @@ def prefect_server(
                 settings.temporary_settings({getattr(settings, key): value for key, value in address.items()})
             )
             if own:
+                stack.enter_context(connection.short_waits())  # nobody will restart it
                 _wait_for_own(own)
             else:
                 _check_theirs(url)
@@ -66,12 +67,8 @@ def _users_settings() -> Any:
 
 def _wait_for_own(server: OwnServer) -> None:
     from prefect.client.orchestration import get_client
-    from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
-    with (
-        temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}),
-        get_client(httpx_settings={"timeout": START_SECONDS}, sync_client=True) as client,
-    ):
+    with get_client(httpx_settings={"timeout": START_SECONDS}, sync_client=True) as client:
         error = client.api_healthcheck()
     if error:
         reason = server.last_words() or connection.reason(error)

@@ -1,5 +1,7 @@
 """A user's own Prefect server is used, and no result waits on a server or is lost to it."""
 
+import os
+import re
 import signal
 import subprocess
 import sys
@@ -94,9 +96,14 @@ def finished(process):
     return output
 
 
+def own_server_of(process):
+    children = psutil.Process(process.pid).children()
+    return next(each for each in children if own_server.__module__ in each.cmdline())
+
+
 def server_of_a_training(process, store):
     wait_for(lambda: store.names("runs") and "parameters" in store.named("runs", "a").manifest)
-    return next(each for each in psutil.Process(process.pid).children() if "plain" in each.cmdline())
+    return own_server_of(process)
 
 
 def test_each_step_runs_once_and_keeps_its_outcome_whenever_the_server_fails(relay, theirs):
@@ -163,3 +170,16 @@ def test_a_named_server_that_cannot_be_used_is_refused_with_the_cause(store, rel
     assert "does not let us in" in gramgap("reanalyze", fails=True, env={"PREFECT_API_AUTH_STRING": "a:b"})
     relay.die()
     assert f"Cannot reach Prefect at {relay.url}" in gramgap("reanalyze", fails=True)
+
+
+def test_a_schedule_ends_with_an_error_once_our_server_is_dead(store, tmp_path):
+    env = os.environ | {"PREFECT_HOME": str(tmp_path / "home"), "PREFECT_RUNNER_POLL_FREQUENCY": "1"}
+    with started(*GRAMGAP, "reanalyze", "--cron", "0 3 * * *", env=env) as process:
+        ui, password = re.search(r"at (\S+) with the password (\S+)", process.stdout.readline()).groups()
+        wait_for(
+            lambda: any(each["status"] == "READY" for each in listed(f"{ui}/api", password, "deployments"))
+        )
+        own_server_of(process).kill()
+        output, errors = process.communicate(timeout=60)
+    assert process.returncode == 1 and "The schedule has stopped" in errors
+    assert "Traceback" not in output + errors
