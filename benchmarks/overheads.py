@@ -18,6 +18,7 @@ from timing import best_of, timed
 from gramgap.flows import api
 from gramgap.flows.api import training
 from gramgap.flows.training.plan import Plan
+from gramgap.models.allocator import keep_freed_memory
 from gramgap.models.curriculum.screen import Script
 from gramgap.models.curriculum.trainer import CurriculumTrainer, training_trials
 from gramgap.models.gpt import GPT
@@ -137,6 +138,7 @@ def frames():
 
 
 if __name__ == "__main__":
+    keep_freed_memory()  # as the commands that train do
     with TemporaryDirectory() as folder:
         os.environ["GRAMGAP_WAREHOUSE"] = folder
         api.ingest(

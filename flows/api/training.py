@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import torch
@@ -67,21 +67,21 @@ def train_planned(
     plan: Plan, name: str, control: str | None = None, axes: Mapping[str, Any] | None = None
 ) -> str:
     warehouse, samples = plan.warehouse, plan.samples()
-    facts = plan.facts() | {"torch": torch.__version__}
+    facts = plan.facts() | {"torch": str(torch.__version__)}
     with writing_run(warehouse, plan.id, facts, [plan.corpus.artefact, *samples.values()]) as writer:
         said = {key: value for key, value in {"control": control, "axes": axes}.items() if value is not None}
         warehouse.give_name("runs", name, plan.id, corpus=plan.corpus.name, **said)
         if writer is None:
             progress.note(f"{name} is already trained.")
         else:
-            _train(plan, name, writer, samples, facts["runtime"])
+            _train(plan, name, writer, samples)
     return name
 
 
-def _train(plan: Plan, name: str, writer: RunWriter, samples: Samples, runtime: dict[str, Any]) -> None:
+def _train(plan: Plan, name: str, writer: RunWriter, samples: Samples) -> None:
     settings = plan.settings
     if not checkpoints(writer.run):
-        writer.mark(runtime=runtime)
+        writer.mark(runtime=asdict(plan.runtime))
         if settings.fork:
             parent, files = shared_past(plan)
             writer.inherit(

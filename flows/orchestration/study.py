@@ -16,7 +16,7 @@ from .tasks import flow, publish, report, task
 def frequency_study(
     settings: Settings, name: str, warehouse: str, planned: Callable[[], Study]
 ) -> tuple[pl.DataFrame, Path]:
-    """`settings` are for the flow run's page. Prefect would look inside a study, but not inside a callable."""
+    """`settings` are for the flow run's page. Prefect looks inside a study, but not a callable."""
     train_study(name, planned)
     table = api.headline(name, warehouse=warehouse)
     publish(table, "The gap by bin of r, at the last probe")

@@ -15,7 +15,7 @@ from ...warehouse.store import Artefact, Warehouse
 from ..api.corpora import builtin_corpus
 from .samples import Seen, store_sequences, stream
 
-Samples = dict[tuple[str, SplitName], Artefact]  # by table and split
+Samples = dict[tuple[str, str], Artefact]  # by table and split
 
 
 def source_corpus(warehouse: Warehouse, settings: Settings) -> Corpus:

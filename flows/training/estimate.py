@@ -3,7 +3,6 @@
 import shutil
 from dataclasses import dataclass, replace
 
-import psutil
 import torch
 
 from ...kernels.errors import GramgapError
@@ -14,6 +13,7 @@ from ...models.schedule import Schedule
 from ...models.settings import Settings
 from ...warehouse.corpus import Corpus
 from ...warehouse.store import Warehouse
+from .memory import available_memory
 
 BASE_MEMORY = 1e9  # Python, torch and the buffers of rows
 IDENTITY_BYTES, SCORE_BYTES, TRACE_BYTES = 12, 3.5, 2  # on disk, a target
@@ -111,7 +111,7 @@ def estimate(warehouse: Warehouse, settings: Settings, corpus: Corpus) -> Estima
         steps=schedule.steps,
         passes=schedule.passes(schedule.steps),
         memory=int(memory),
-        memory_available=psutil.virtual_memory().available if on_cpu else _free_on_gpu(runtime.device),
+        memory_available=available_memory() if on_cpu else _free_on_gpu(runtime.device),
         disk=int(disk),
         disk_available=shutil.disk_usage(warehouse.root).free,
     )

@@ -82,6 +82,10 @@ class Plan:
     def resolved(self) -> Settings:
         return replace(self.settings, train=replace(self.settings.train, precision=self.precision))
 
+    @property
+    def runtime(self) -> Runtime:
+        return Runtime.choose(self.resolved.train)
+
     @cached_property
     def id(self) -> str:
         changes = identity.changes(deciding(self.resolved))
@@ -100,7 +104,7 @@ class Plan:
         return {
             **corpus_facts("frequency", self.corpus, self.settings.order, asdict(self.settings)),
             "code": identity.LANGUAGE_MODEL.key,
-            "runtime": asdict(Runtime.choose(self.resolved.train)),
+            "runtime": asdict(self.runtime),
             "variant": self.variant,
             "retrains": {"+".join(group): self.without(*group).variant for group in groups},
         }
