@@ -39,8 +39,8 @@ def _hash_spans(tokens: np.ndarray, firsts: np.ndarray, ends: np.ndarray) -> np.
     return hashes
 
 
-def occur_in(tokens: np.ndarray, passages: np.ndarray) -> np.ndarray:
-    """Whether each row of `passages` stands anywhere in `tokens`, by one pass over them."""
+def first_places(tokens: np.ndarray, passages: np.ndarray) -> np.ndarray:
+    """Where each row of `passages` first starts in `tokens`, or -1. It takes one pass at most."""
     powers = GOLDEN ** np.arange(passages.shape[1], 0, -1, dtype=np.uint64)
     wanted, which = np.unique(passages.astype(np.uint64) @ powers, return_inverse=True)
     return _find_rolling(read_only(tokens), passages.shape[1], powers[0], wanted)[which]
@@ -49,15 +49,18 @@ def occur_in(tokens: np.ndarray, passages: np.ndarray) -> np.ndarray:
 @kernel()
 def _find_rolling(tokens: np.ndarray, length: int, oldest: np.uint64, wanted: np.ndarray) -> np.ndarray:
     shift = np.uint64(64 - FILTER_BITS)
-    possible, found = np.zeros(1 << FILTER_BITS, np.bool_), np.zeros(len(wanted), np.bool_)
+    possible, places = np.zeros(1 << FILTER_BITS, np.bool_), np.full(len(wanted), -1)
     for each in wanted:
         possible[each >> shift] = True
-    state = np.uint64(0)
+    state, missing = np.uint64(0), len(wanted)
     for place in range(len(tokens)):
+        if not missing:
+            break
         if place >= length:
             state -= np.uint64(tokens[place - length]) * oldest
         state = (state + np.uint64(tokens[place])) * GOLDEN
         if possible[state >> shift] and place >= length - 1:
             index = min(np.searchsorted(wanted, state), len(wanted) - 1)
-            found[index] |= wanted[index] == state
-    return found
+            if wanted[index] == state and places[index] < 0:
+                places[index], missing = place + 1 - length, missing - 1
+    return places

@@ -20,15 +20,25 @@ def literal(value: str) -> str:
 @lru_cache(maxsize=512)
 def names_used(sql: str) -> list[str]:
     """In lower case. Aliases, columns and comments are not among them."""
-    names = []
     with _parser().cursor() as parser:
-        for statement in parser.extract_statements(sql):
-            tokens = _tokens(statement.query)
-            query = _body(tokens) if statement.type == duckdb.StatementType.CREATE else statement.query
-            tree = json.loads(parser.execute(f"select json_serialize_sql({literal(query)})").fetchall()[0][0])
-            # DuckDB gives the trees of queries alone. In a statement such as COPY, any word may be a table.
-            names += [token.strip().strip('"') for token in tokens] if tree["error"] else _names_in(tree)
+        try:
+            names = [name for each in parser.extract_statements(sql) for name in _of_statement(parser, each)]
+        except (duckdb.CatalogException, RecursionError):  # a pragma, or a tree too deep for Python
+            names = _every_word(sql)
     return list(dict.fromkeys(name.lower() for name in names))
+
+
+def _of_statement(parser: duckdb.DuckDBPyConnection, statement: duckdb.Statement) -> list[str]:
+    """DuckDB gives the trees of queries alone. In a statement such as COPY, any word may be a table."""
+    query = (
+        _body(_tokens(statement.query)) if statement.type == duckdb.StatementType.CREATE else statement.query
+    )
+    tree = json.loads(parser.execute(f"select json_serialize_sql({literal(query)})").fetchall()[0][0])
+    return _every_word(statement.query) if tree["error"] else list(_names_in(tree))
+
+
+def _every_word(sql: str) -> list[str]:
+    return [token.strip().strip("\"'") for token in _tokens(sql)]
 
 
 @cache

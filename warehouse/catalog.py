@@ -15,6 +15,7 @@ from .schemas import ADDED_IN_FORMAT_2, SCHEMAS
 from .store import Artefact, Kind, Warehouse
 
 TARGETS, FREQUENCIES, TRIALS = "targets.parquet", "frequencies.parquet", "trials.parquet"
+OWN_TOKENS = "tokens.npy"
 
 Row = dict[str, Any]
 
@@ -160,7 +161,9 @@ class Catalog:
 
     def differences(self, name: str) -> Differences:
         control = self.control(name)
-        return differences(name, self.runs[name], *control) if control else Differences([], [])
+        return (
+            differences(self.runs[name], self.records[name], control[1]) if control else Differences([], [])
+        )
 
     def _run_facts(self) -> Iterator[Row]:
         """A damaged run is listed as such. Any query of its rows fails."""
@@ -275,7 +278,9 @@ class Catalog:
     def _text_hash(self, sample: Artefact) -> int:
         """Of the tokens that its places index. Corpora that share a split share its targets."""
         digest, origin = sample.id, sample.manifest.get("origin")
-        if origin in ("train", "val"):
+        if origin == "own":
+            digest = sample["files"][OWN_TOKENS]["sha256"]
+        elif origin in ("train", "val"):
             digest = self.get("corpora", sample["corpus"])["files"][f"{origin}.tokens"]["sha256"]
         return int(digest[:15], 16)
 

@@ -99,7 +99,7 @@ class Corpus:
         tokens = np.memmap(path, dtype, mode="r") if path.stat().st_size else np.empty(0, dtype)
         return Split(np.asarray(tokens), pq.ParquetFile(self.artefact.path(documents_file(split))).read())
 
-    @property
+    @cached_property
     def in_pieces(self) -> bool:
         """Whether gramgap cut its documents from longer texts. Format 1 shows it only in their borders."""
         continued = (self.split(split).documents["continues"].to_numpy().any() for split in SPLITS)

@@ -7,10 +7,10 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ..kernels.errors import GramgapError
-from .files import differing, dotted, fingerprint
+from .configs import split_differences, split_seeds
+from .files import differing, fingerprint
 from .store import Artefact, Warehouse, check_name
 
-OFF = (None, False, "", "none", "off", [])  # False stands for 0 too
 MEMORY_KEYS = ("tables.", "matrices.")
 # What decides no loss, or is compared by what it resolves to.
 BOOKKEEPING = ("corpus", "builtin.", "data.tokens", "fork", "probe.", "train.checkpoints", "train.precision")
@@ -59,36 +59,25 @@ def _whole_runs(warehouse: Warehouse) -> Iterator[tuple[str, dict[str, Any], Art
 
 
 def recorded_variants(warehouse: Warehouse) -> dict[str, str]:
-    """By name, what recorded runs that differ only in their seed have in common.
+    """By name, what recorded runs whose configs differ only in their seed have in common.
 
-    A config need not state everything. Where it is silent, or two runs state the very same, only names that
-    are alike but for their digits are one design.
+    Two that state the very same seed too must differ in something unstated. Then only their names can tell.
     """
-    designs: dict[str, dict[str, Any]] = defaultdict(dict)
+    designs: dict[str, dict[str, list[Any]]] = defaultdict(dict)
     for name, record, run in _whole_runs(warehouse):
-        config = _stated(name, run) if run.manifest.get("study") == "recorded" else {}
-        if seeds := {key: config.pop(key) for key in list(config) if _is_seed(key)}:
-            stated = config or _without_digits(name)
-            designs[fingerprint(run["corpus_id"], run["order"], stated, "control" in record)][name] = seeds
+        if run.manifest.get("study") == "recorded":
+            design, seeds = split_seeds(run["config"])
+            if seeds:
+                designs[fingerprint(run["corpus_id"], run["order"], design, "control" in record)][name] = (
+                    seeds
+                )
     variants = {}
-    for design, seeds in designs.items():
-        repeated = len({fingerprint(each) for each in seeds.values()}) < len(seeds)
-        variants |= {name: fingerprint(design, repeated and _without_digits(name)) for name in seeds}
+    for design, runs in designs.items():
+        repeated = len(set(map(fingerprint, runs.values()))) < len(runs)
+        for name, seeds in runs.items():
+            stem = [part if part not in map(str, seeds) else None for part in re.split(r"(\d+)", name)]
+            variants[name] = fingerprint(design, stem if repeated else None)
     return variants
-
-
-def _stated(name: str, run: Artefact) -> dict[str, Any]:
-    """Its config, less what only repeats its name, as an output folder does."""
-    named = re.compile(rf"(^|/){re.escape(name)}($|[/.])")
-    return {key: value for key, value in dotted(run["config"]) if not named.search(str(value))}
-
-
-def _is_seed(key: str) -> bool:
-    return re.split(r"[._-]", key)[-1] == "seed"
-
-
-def _without_digits(name: str) -> str:
-    return re.sub(r"\d+", "", name)
 
 
 class Differences(NamedTuple):
@@ -96,23 +85,15 @@ class Differences(NamedTuple):
     confounds: list[str]  # all else that differs, and would be credited to the memory
 
 
-def differences(name: str, run: Artefact, control_name: str, control: Artefact) -> Differences:
+def differences(run: Artefact, record: Mapping[str, Any], control: Artefact) -> Differences:
     """What sets a run apart from its control."""
-    others = ["corpus"] * (run.manifest.get("corpus_id") != control.manifest.get("corpus_id"))
+    others = ["corpus"] if run.manifest.get("corpus_id") != control.manifest.get("corpus_id") else []
     if run["study"] != control["study"]:
         return Differences([], others)
     if run["study"] == "frequency":
         return Differences([], others + _trained_apart(run, control))
-    ours, theirs = _stated(name, run), _stated(control_name, control)
-    keys = differing(ours, theirs)
-    switches = [key for key in keys if not _is_seed(key) and _is_off(theirs.get(key))]
-    if not switches and len(named := [key for key in keys if isinstance(ours.get(key), str | bool)]) == 1:
-        switches = named  # as in arm = "ngram" against arm = "baseline"
-    return Differences(switches, others + [key for key in keys if key not in switches])
-
-
-def _is_off(value: Any) -> bool:
-    return (value.lower() if isinstance(value, str) else value) in OFF
+    switches, rest = split_differences(run["config"], control["config"], record.get("memory_keys", ()))
+    return Differences(switches, others + rest)
 
 
 def _trained_apart(run: Artefact, control: Artefact) -> list[str]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..kernels.limits import MAX_ORDER
-from .catalog import FREQUENCIES, TARGETS, TRIALS, frequencies_id
+from .catalog import FREQUENCIES, OWN_TOKENS, TARGETS, TRIALS, frequencies_id
 from .corpus import Corpus, SplitName
 from .counts import count_both
 from .files import fingerprint
@@ -17,7 +17,6 @@ from .rows import ROW_GROUP, Columns, write_rows
 from .store import Artefact, Warehouse
 from .units import Units
 
-OWN_TOKENS = "tokens.npy"
 REVISION = 2  # of what the same recipe stores
 
 

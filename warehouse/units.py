@@ -1,6 +1,6 @@
 """The one identity of a bootstrap unit: its tokens. So copies are one unit, wherever they came from.
 
-A piece that gramgap cut from a longer text has a negative number instead, in the order of the text.
+A piece of a longer text has a negative number instead, in the order of the text.
 That tells the bootstrap which units are neighbours, and may have to be resampled together.
 """
 
@@ -8,6 +8,10 @@ import numpy as np
 
 from ..kernels.documents import hash_spans
 from .corpus import Corpus, SplitName
+
+
+def as_piece(positions: np.ndarray) -> np.ndarray:
+    return -1 - positions
 
 
 class Units:
@@ -24,6 +28,6 @@ class Units:
         units = hash_spans(self._split.tokens, starts[new], starts[new + 1])
         if self._in_pieces:
             pairs = zip(units.tolist(), new.tolist(), strict=True)
-            units = [-1 - self._first_copy.setdefault(content, doc) for content, doc in pairs]
+            units = as_piece(np.array([self._first_copy.setdefault(*pair) for pair in pairs], np.int64))
         self._units[new], self._known[new] = units, True
         return self._units[docs]

@@ -136,9 +136,8 @@ def _npz_probe(
             rows = _next_alone(rows, order)
         rows.check_values(corpus)
         require(bool(rows.scored.any()), "It holds no target.")
-        Provenance(corpus, count_corpus(warehouse, corpus, order, with_target=True)).check_probe(
-            split, [rows]
-        )
+        pairs = count_corpus(warehouse, corpus, order, with_target=True)
+        (rows,) = Provenance(corpus, pairs).placed(split, [rows])
     except GramgapError as error:
         raise GramgapError(f"{path}: {error}") from error
     sample = store_rows(warehouse, corpus, split, [rows], order)

@@ -4,7 +4,7 @@ import atexit
 import json
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import groupby
@@ -47,6 +47,7 @@ class Recorder:
     `losses` are unreduced. `docs` numbers the document of each sequence or target. No context reaches
     back past a `separator`, which is the corpus's unless given. `padding` is the id that fills out
     rows, where their targets are not already `ignore_index`. Ranks come from RANK and WORLD_SIZE.
+    `memory_keys` are the keys of `config` in which a `control` may differ, where their names do not show it.
     With `resume`, an unfinished run goes on, and its rows from the first new step on are replaced.
     """
 
@@ -61,6 +62,7 @@ class Recorder:
         padding: int | None = None,
         config: Mapping[str, Any] | None = None,
         control: str | None = None,
+        memory_keys: Sequence[str] = (),
         rank: int | None = None,
         world_size: int | None = None,
         resume: bool = False,
@@ -86,7 +88,8 @@ class Recorder:
             not warehouse.is_locked(writer_lock(id, tag)), f"Another process is recording {name} as {tag}."
         )
         facts = corpus_facts("recorded", corpus, order, stated) | {"state": "running", "ranks": {}}
-        record = {"corpus": corpus.name} | ({"control": control} if control else {})
+        record: dict[str, Any] = {"corpus": corpus.name} | ({"control": control} if control else {})
+        record |= {"memory_keys": list(memory_keys)} if memory_keys else {}
         with ExitStack() as held:
             held.enter_context(warehouse.lock(writer_lock(id, tag)))
             run = warehouse.build("runs", id, lambda _: facts, [corpus.artefact])
@@ -170,7 +173,7 @@ class Recorder:
                 batches[call.table, call.split].append(rows)
             for (table, split), probe in batches.items():
                 if table == "scores":
-                    self._provenance.check_probe(split, probe)
+                    probe[:] = self._provenance.placed(split, probe)
         except GramgapError as error:
             raise GramgapError(f"Step {step:,}: {error}") from error
         return batches

@@ -22,6 +22,17 @@ class Format(StrEnum):
 
 
 def show(frame: "pl.DataFrame", format: Format = Format.table) -> None:
+    from polars.exceptions import PanicException, PolarsError
+
+    try:
+        _show(frame, format)
+    except (PanicException, PolarsError, OverflowError) as error:
+        raise GramgapError(
+            f"The result cannot be printed as {format}: {error}. Cast the column to text."
+        ) from error
+
+
+def _show(frame: "pl.DataFrame", format: Format) -> None:
     if format is not Format.parquet:
         frame = _blobs_as_hex(frame)
     if format is Format.table:

@@ -76,7 +76,7 @@ def run_notices(database: Database, name: str) -> Iterator[str]:
     if any(probe["unit"] == "sequence" for probe in probes):
         yield (
             "No document ids were given, so the bootstrap's unit is the sequence, and “documents” below "
-            "are sequences. Where sequences share a document, intervals are too narrow."
+            "are sequences. Neighbours in the corpus are resampled together where they are correlated."
         )
     if any(probe["split"] == "val" and probe["origin"] == "train" for probe in probes):
         yield "Val blocks are an independent resampling of the train occurrences, not held-out documents."

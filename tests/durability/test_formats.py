@@ -3,11 +3,13 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 from support import AWKWARD, ROOT, gramgap
 
 from gramgap.flows import api
 from gramgap.queries.report.compose import compose
+from gramgap.warehouse.corpus import Corpus
 from gramgap.warehouse.store import FORMAT, Warehouse
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*probed the old way")
@@ -87,3 +89,13 @@ def test_what_format_2_leaves_alone_is_reused(old, tmp_path):
     api.train_curriculum(api.configure_curriculum("tiny", brief), "ladder")
     api.import_losses(tmp_path / "rows.csv", "small", "imported")
     assert {run.id: run["files"] for run in old.all("runs")} == before
+
+
+def test_a_control_that_format_1_recorded_pairs_with_a_new_run(old):
+    with api.Recorder("new", "small", control="recorded") as recorder:
+        rows = Corpus.open(old, "small").val.tokens.reshape(-1, 8)[:24]
+        recorder.probe(1, "val", rows[:, :-1], rows[:, 1:], np.sqrt(rows[:, 1:].astype(float)) + 1)
+    delta, targets = api.sql(
+        "select val_delta, n_val from versus_control where bin = 'all'", runs=["new"]
+    ).row(0)
+    assert delta == pytest.approx(1, abs=1e-5) and targets > 20 * 7

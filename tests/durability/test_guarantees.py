@@ -1,4 +1,4 @@
-"""The ten guarantees. Each check passes as things are, and fails once its guarantee is broken."""
+"""The guarantees. Each check passes as things are, and fails once its guarantee is broken."""
 
 import json
 from dataclasses import replace
@@ -9,10 +9,10 @@ import torch
 from support import SOURCE, rows_of, small
 
 from gramgap.flows import api
-from gramgap.flows.api import training
+from gramgap.flows.api import recorder, training
 from gramgap.flows.config import known_keys
 from gramgap.flows.training import plan
-from gramgap.models import trainer
+from gramgap.models import sampling, trainer
 from gramgap.models.gpt import GPT
 from gramgap.models.schedule import Schedule
 from gramgap.queries import database
@@ -22,6 +22,7 @@ from gramgap.warehouse.catalog import Catalog
 from gramgap.warehouse.counts import StoredCounts
 from gramgap.warehouse.files import dotted
 from gramgap.warehouse.ingestion.splitting import SeededSplit
+from gramgap.warehouse.relations import with_controls
 from gramgap.warehouse.runs import checkpoints, read_checkpoint
 from gramgap.warehouse.store import Warehouse
 
@@ -230,6 +231,38 @@ def only_the_same_work_is_reused(store, folder):
     assert rows_of("a") != rows_of("b")
 
 
+def no_figure_depends_on_the_probe_s_size(store, folder):
+    for size in 16, 64:
+        api.train(small(probe__sequences=size, train__precision="float32"), f"of-{size}")
+    spread = "select max(loss) - min(loss) as spread from losses group by step, split, doc, pos"
+    spread += " having count(*) = 2"
+    assert api.sql(f"select max(spread) < 1e-5 and count(*) > 500 from ({spread})").item()
+
+
+def no_figure_depends_on_the_ranks(store, folder):
+    rows = SOURCE.generate()[-30:]
+    for ranks in 1, 3:
+        for rank in range(ranks):
+            with api.Recorder(f"of-{ranks}", "small", rank=rank, world_size=ranks) as each:
+                each.probe(1, "val", rows[:, :-1], rows[:, 1:], np.sqrt(rows[:, 1:]))
+    assert api.sql("select distinct * exclude (run) from gap_overall").height == 1
+
+
+def no_figure_depends_on_a_query_s_words(store, folder):
+    api.train_with_control(small(train__epochs=1), "a")
+    query = "select avg(loss) as memorised, exists (from versus_control) from losses"
+    both = api.sql(query, runs=["a"])["memorised"].item()
+    assert both == pytest.approx(api.sql("select avg(loss) from losses where run = 'a'").item())
+
+
+def repacked(stream, starts, length, rows, seed, sample=sampling.sample_documents):
+    return sample(stream, starts, length - (rows == 16), rows, seed)
+
+
+def with_controls_in_view(self, warehouse, runs=None, order=None, init=Catalog.__init__):
+    init(self, warehouse, runs and with_controls(warehouse, runs), order)
+
+
 def nudging(model, *arguments, probe=trainer.probe, **options):
     model.norm.bias.data += 1e-3
     return probe(model, *arguments, **options)
@@ -244,6 +277,14 @@ def forgetful(*arguments, facts=plan.corpus_facts):
 
 
 BREAKS = [
+    (no_figure_depends_on_the_probe_s_size, sampling, "sample_documents", repacked),
+    (
+        no_figure_depends_on_the_ranks,
+        recorder,
+        "finish_without_repeats",
+        lambda writer: writer.mark(state="finished"),
+    ),
+    (no_figure_depends_on_a_query_s_words, Catalog, "__init__", with_controls_in_view),
     (probes_change_nothing, trainer, "probe", nudging),
     (every_setting_takes_effect, Schedule, "lr_factor", lambda *_: 1.0),
     (

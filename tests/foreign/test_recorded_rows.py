@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support import ingest_ids
 
 from gramgap.flows import api
 from gramgap.flows.api import recorder as recorder_module
@@ -122,12 +123,10 @@ def test_marked_padding_is_neither_target_nor_context(rows, side, marked_by):
     query = "select context, target, r, loss from losses where r is not null order by idx"
     assert api.sql(query, runs=["padded"]).equals(api.sql(query, runs=["bare"]))
     more = api.sql("select count(*) from losses group by run order by run").to_series().diff()[1]
-    assert 0 <= more <= 60  # a row's first token, or the separator that ends it
+    assert 0 < more <= 60 if marked_by == "separator" else more == 0  # a separator also starts and ends text
 
 
 def test_text_that_ends_in_runs_of_one_token_is_not_padding(store, tmp_path):
-    from support import ingest_ids
-
     rng = np.random.default_rng(0)
     documents = [[*rng.integers(1, 9, 20), *[0] * 12] for _ in range(10)]
     ingest_ids(tmp_path, "ruled", documents[:5], documents[5:])
@@ -142,13 +141,17 @@ def test_text_that_ends_in_runs_of_one_token_is_not_padding(store, tmp_path):
         ({"memory": None}, "The memory helps", "The control differs in memory."),
         ({"memory": "baseline"}, "The memory helps", "The control differs in memory."),
         ({"memory": False, "width": 32}, "There is no verdict", "also differ in width."),
+        ({"memory": False, "dropout": 0}, "There is no verdict", "also differ in dropout."),
+        ({"model": "small"}, "There is no verdict", "also differ in model."),
+        ({"model": "baseline"}, "The memory helps", "The control differs in model."),
+        ({"memory": False, "slots": 0}, "The memory helps", "The control differs in memory, slots."),
         ({"memory": False, "seed": 0}, "There is no verdict", "also differ in seed."),
     ],
 )
 def test_a_verdict_names_how_the_control_differs(rows, store, theirs, opening, ending):
-    config = {"memory": "ngram", "width": 64, "seed": 1}
-    record("a", rows, config=config | {"out": "runs/a"}, control="b")
-    record("b", rows, shift=0.5, config=config | theirs | {"out": "runs/b"})
+    config = {"memory": "ngram", "width": 64, "seed": 1, "dropout": 0.1, "model": "large", "slots": 8}
+    record("a", rows, config=config | {"logging_dir": "9:00"}, control="b", memory_keys=["slots"])
+    record("b", rows, shift=0.5, config=config | theirs | {"logging_dir": "9:30"})
     verdict = compose(store, ["a"], "a").findings[1]
     assert verdict.startswith(opening) and verdict.endswith(ending)
 
@@ -162,9 +165,28 @@ def test_a_run_is_not_its_own_control(rows):
 def test_seeds_of_one_design_are_pooled_and_no_others(rows, stated):
     for seed in np.arange(3):
         for name, shift in ("memory", 0.1 * seed), ("plain", 1.0):
-            config = {"seed": seed} | ({"arm": name} if stated else {})
+            config = {"seed": seed, "out_dir": f"out/s{seed}"} | ({"arm": name} if stated else {})
             control = f"plain-{seed}" if name == "memory" else None
             record(f"{name}-{seed}", rows, shift=shift, config=config, control=control)
     record("other-0", rows, config={"seed": 0} | ({"arm": "memory"} if stated else {}), control="plain-0")
     pooled = api.sql("select first_run, seeds, round(val_delta, 4) from outcomes_over_seeds")
     assert pooled.rows() == [("memory-0", 3, -0.9), ("other-0", 1, -1), ("plain-0", 3, None)]
+
+
+def test_overlapping_windows_make_no_interval_narrower_than_the_text_allows(store):
+    rng = np.random.default_rng(0)
+    val = api.synthetic_corpus("long", api.MarkovSource(50, 1, 20, documents=20, length=4000)).val.tokens
+    loss_at, cells = rng.uniform(1, 5, len(val)), rng.integers(0, len(val) - 33, (4000, 1)) + np.arange(33)
+    with api.Recorder("a", "long") as each:
+        probe(each, "val", val[cells], loss_at[cells[:, 1:]], batch=500)
+    width = api.sql("select val_high - val_low from gap_overall").item()
+    assert width == pytest.approx(2 * 1.96 * loss_at.std() / len(val) ** 0.5, rel=0.25)
+
+
+def test_short_rows_that_end_in_a_run_of_the_text_s_own_are_not_padding(store, tmp_path):
+    rng = np.random.default_rng(0)
+    documents = [[*rng.integers(1, 9, 2), *[0] * 7, *rng.integers(1, 9, 20)] for _ in range(10)]
+    ingest_ids(tmp_path, "indented", documents[:5], documents[5:])
+    with api.Recorder("a", "indented") as each:
+        probe(each, "val", np.array(documents[5:])[:, :9], np.ones((5, 8)))
+    assert api.sql("select count(*) from losses").item() == 5 * 8

@@ -36,6 +36,8 @@ def test_a_query_s_words_never_change_its_scope(store):
         ),
         ("create macro m(t) as table from bootstrap(units) /* audits */", {"bootstrap", "units"}, {"audits"}),
         ("set threads = 1; pivot losses on split using avg(loss)", {"losses"}, set()),
+        ("pragma table_info('steps')", {"steps"}, set()),
+        (f"select {'1 + ' * 400} 1 from runs", {"runs"}, set()),
         ("describe from query_table('steps')", {"steps"}, set()),
     ],
 )
@@ -82,6 +84,8 @@ def test_every_retraining_has_its_row(store):
         ("bigram+trigram+D", "a-no-D+bigram+trigram"),
         ("trigram.1+C", "a-no-trigram.1+C"),
     ]
+    api.train(api.settings_of("a"), "a-longer-name")
+    assert api.sql("select run from benefits", runs=["a-longer-name"]).rows() == [("a-longer-name",)]
 
 
 @pytest.mark.parametrize("changes", [{}, {"data__layout": "blocks", "blocks__count": 900}])
@@ -129,5 +133,10 @@ def test_pieces_are_resampled_together_only_where_their_losses_are_correlated(st
     by_article = np.repeat(rng.normal(5, 0.5, 50), 20)
     _, width = imported(corpus, "articles", tmp_path, by_article)
     assert width == pytest.approx(2 * 1.96 * by_article.std() / 50**0.5, rel=0.25)
+    with api.Recorder("recorded", corpus) as recorder:
+        rows, losses = corpus.val.tokens.reshape(1000, 256), by_article[:, None].repeat(255, axis=1)
+        recorder.probe(1, "val", rows[:, :-1], rows[:, 1:], losses, docs=np.arange(1000))
+    recorded = api.sql("select val_high - val_low from gap_overall", runs=["recorded"]).item()
+    assert recorded == pytest.approx(width)
     _, width = imported(corpus, "shuffled", tmp_path, rng.permutation(by_article))
     assert width == pytest.approx(2 * 1.96 * by_article.std() / 1000**0.5, rel=0.12)

@@ -2,19 +2,22 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
-from ...kernels.documents import occur_in
+from ...kernels.documents import first_places
 from ...kernels.errors import GramgapError
 from ..corpus import Corpus, SplitName
 from ..counts import StoredCounts
 from ..padding import RUN, evident_padding, padded_cells
+from .passages import PARTICULAR, Passages
 from .rows import ScoredRows
 
 CHECKED_TARGETS, FEWEST_TARGETS = 512, 20  # of a batch, against the counts
 UNKNOWN_SHARE = 0.1  # on top of what borders explain, for a batch of unusually short documents
-PASSAGE_TOKENS = 12, 64  # long enough to be particular to a split
+MOST_SEARCHED = 1 << 30  # train tokens. In more, a probe's rows seldom meet, and each search is slow.
 
 
 class Provenance:
@@ -22,20 +25,22 @@ class Provenance:
 
     def __init__(self, corpus: Corpus, pairs: StoredCounts) -> None:
         self._corpus, self._pairs = corpus, pairs
-        self._passed: set[bytes] = set()
+        self._last: dict[SplitName, tuple[bytes, list[np.ndarray]]] = {}
 
-    def check_probe(self, split: SplitName, batches: Sequence[ScoredRows]) -> None:
+    def placed(self, split: SplitName, batches: Sequence[ScoredRows]) -> list[ScoredRows]:
+        """A probe's batches, checked, and with the start of each row that was found in its split."""
         digest = hashlib.sha256(split.encode())
         for rows in batches:
-            digest.update(rows.tokens.tobytes() + rows.scored.tobytes())
-        if digest.digest() in self._passed:
-            return
-        for rows in [*batches, *_by_length(batches)]:
-            self._check_padding(split, rows)
-        if split == "train" and (faults := self.not_from_train(batches)):
-            raise GramgapError(faults[min(faults)])
-        self._check_side(split, batches)
-        self._passed.add(digest.digest())
+            digest.update(repr(rows.inputs.shape).encode() + rows.tokens.tobytes() + rows.scored.tobytes())
+        key, starts = self._last.get(split, (None, []))
+        if key != digest.digest():  # most loops probe the same batches at every step
+            for rows in [*batches, *_by_length(batches)]:
+                self._check_padding(split, rows)
+            if split == "train" and (faults := self.not_from_train(batches)):
+                raise GramgapError(faults[min(faults)])
+            starts = self._starts(split, batches)
+            self._last[split] = digest.digest(), starts
+        return [replace(rows, starts=each) for rows, each in zip(batches, starts, strict=True)]
 
     def not_from_train(self, batches: Sequence[ScoredRows]) -> dict[int, str]:
         """Why, by number, for each batch that cannot be train text.
@@ -66,38 +71,44 @@ class Provenance:
         cells = padded_cells(rows.tokens, id)
         if not (rows.scored & cells[:, :-1] & cells[:, 1:]).any():
             return
-        row, column = np.nonzero(np.diff(cells, axis=1))  # where text and run meet
-        inside = (column >= RUN - 1) & (column < cells.shape[1] - RUN)
-        seams = rows.tokens[row[inside, None], column[inside, None] + np.arange(1 - RUN, RUN + 1)]
-        seams = seams[(seams[:, 0] == id) | (seams[:, -1] == id)]
-        if not len(seams) or occur_in(self._corpus.split(split).tokens, seams).mean() < 0.5:
+        seams = _seams(rows, cells)
+        if len(seams) and (first_places(self._corpus.split(split).tokens, seams) < 0).mean() > 0.5:
             raise GramgapError(
                 f"These {split} rows are filled out with the id {id}, and that padding is scored. Set its "
                 f"targets to the ignore index, or name it with padding={id} (--padding {id})."
             )
 
-    def _check_side(self, split: SplitName, batches: Sequence[ScoredRows]) -> None:
-        """Refuse a batch most of whose rows stand in the other split, and not in their own."""
-        fewest, most = PASSAGE_TOKENS
-        length = min(most, int(np.median(np.concatenate([rows.depth.max(axis=1) for rows in batches]))))
-        if length < fewest:  # blocks are too short to tell
-            return
-        of_batch = [_passages(rows, length) for rows in batches]
-        batch = np.repeat(np.arange(len(batches)), [len(each) for each in of_batch])
-        passages = np.concatenate(of_batch)
-
-        def most_of_a_batch(wrong: np.ndarray) -> bool:
-            return bool((2 * np.bincount(batch, wrong) > np.bincount(batch)).any())
-
-        wrong = occur_in(self._corpus.val.tokens, passages) == (split == "train")
-        if most_of_a_batch(wrong):  # only then is the far longer train split searched
-            wrong &= occur_in(self._corpus.train.tokens, passages) == (split == "val")
-        if most_of_a_batch(wrong):
+    def _starts(self, split: SplitName, batches: Sequence[ScoredRows]) -> list[np.ndarray]:
+        """Refuses a batch most of whose rows stand in the other split, and not in their own."""
+        passages, train = Passages(batches), self._corpus.train.tokens
+        in_val, in_train = (
+            passages.starts_in(self._corpus.val.tokens),
+            cache(lambda: passages.starts_in(train)),
+        )
+        suspect = (in_val >= 0) == (split == "train")
+        if passages.are_most_of_a_batch(suspect) and passages.are_most_of_a_batch(
+            suspect & ((in_train() >= 0) == (split == "val"))
+        ):
             other = "val" if split == "train" else "train"
             raise GramgapError(
                 f"These are not {split} rows of this corpus: their text stands in its {other} split, and not "
                 f"in its {split} split. Check which split each batch is given as."
             )
+        starts = in_val if split == "val" else in_train() if len(train) <= MOST_SEARCHED else -1
+        starts = np.where(passages.lengths >= PARTICULAR, starts, -1)
+        return np.split(starts, np.cumsum([len(rows.inputs) for rows in batches])[:-1])
+
+
+def _seams(rows: ScoredRows, outer: np.ndarray) -> np.ndarray:
+    """[seams, tokens]: where long runs at the ends of rows meet the rest. Only text has them in the corpus."""
+    width = outer.shape[1]
+    leading, trailing = (
+        np.logical_and.accumulate(each, axis=1).sum(axis=1) for each in (outer, outer[:, ::-1])
+    )
+    row, side = np.nonzero(np.column_stack([leading, trailing]) >= RUN)
+    edge, size = np.where(side == 0, leading[row], width - trailing[row]), min(2 * RUN, width)
+    seams = rows.tokens[row[:, None], (edge - RUN).clip(0, width - size)[:, None] + np.arange(size)]
+    return seams[(seams != rows.separator).all(axis=1)]
 
 
 def _by_length(batches: Sequence[ScoredRows]) -> list[ScoredRows]:
@@ -114,11 +125,3 @@ def _some_grams(rows: ScoredRows, order: int) -> np.ndarray:
         cells = cells[np.linspace(0, len(cells) - 1, CHECKED_TARGETS, dtype=np.int64)]
     contexts = rows.inputs.ravel()[cells[:, None] + np.arange(1 - order, 1)]
     return np.column_stack([contexts, rows.targets.ravel()[cells]]).astype(np.int32)
-
-
-def _passages(rows: ScoredRows, length: int) -> np.ndarray:
-    """[rows, length]: the last unbroken stretch before a target, of each row that has one."""
-    possible = rows.scored & (rows.depth >= length)
-    row = np.flatnonzero(possible.any(axis=1))
-    last = possible.shape[1] - 1 - possible[row, ::-1].argmax(axis=1)
-    return rows.inputs[row[:, None], last[:, None] + np.arange(1 - length, 1)].astype(np.int64)

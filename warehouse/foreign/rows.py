@@ -35,6 +35,7 @@ class ScoredRows:
     docs: np.ndarray | None
     separator: int | None
     padding_is_named: bool
+    starts: np.ndarray | None = None  # [sequences]: about where each starts in its split; -1 if unknown
 
     @classmethod
     def checked(cls, inputs: Any, targets: Any, losses: Any, marks: Marks, docs: Any = None) -> "ScoredRows":
@@ -52,8 +53,8 @@ class ScoredRows:
                 f"Each target must be the token after its input, but in sequence {row} target {column} is "
                 f"not input {column + 1}. With unshifted labels, pass inputs[:, :-1] and labels[:, 1:]."
             )
-        padded = _padding(inputs, targets, ~scored, marks.padding)
-        scored &= ~padded[:, 1:]
+        padded = _padding(inputs, targets, ~scored, marks)
+        scored &= ~padded[:, 1:] & ~padded[:, :-1]  # nothing predicts the first token after padding
         if marks.separator is not None:  # a second separator ends no document, so it is padding too
             scored &= (inputs != marks.separator) | (targets != marks.separator)
         losses, named = losses.reshape(targets.shape), marks.padding is not None
@@ -92,6 +93,11 @@ class ScoredRows:
         """[sequences, length + 1]: each row's inputs, then its last target."""
         return np.column_stack([self.inputs, self.targets[:, -1]]).astype(np.int32)
 
+    @property
+    def begins(self) -> np.ndarray:
+        """[sequences]: the column of each row's first token that is not padding."""
+        return np.logical_and.accumulate(self.padded, axis=1).sum(axis=1)
+
     @cached_property
     def depth(self) -> np.ndarray:
         """How many tokens of each target's document stand before it in its row."""
@@ -117,10 +123,10 @@ def _check_shapes(inputs: np.ndarray, targets: np.ndarray, losses: np.ndarray) -
         )
 
 
-def _padding(inputs: np.ndarray, targets: np.ndarray, ignored: np.ndarray, named: int | None) -> np.ndarray:
+def _padding(inputs: np.ndarray, targets: np.ndarray, ignored: np.ndarray, marks: Marks) -> np.ndarray:
     """[sequences, length + 1], over each row's inputs and its last target."""
     padded = np.zeros((len(inputs), inputs.shape[1] + 1), bool)
-    if named is not None:
+    if (named := marks.padding) is not None:
         last = np.where(ignored[:, -1], named, targets[:, -1])
         padded |= padded_cells(np.column_stack([inputs, last]), named)
         padded[:, 1:-1] |= ignored[:, :-1] & (inputs[:, 1:] == named)  # between packed documents
@@ -128,6 +134,6 @@ def _padding(inputs: np.ndarray, targets: np.ndarray, ignored: np.ndarray, named
         # Rows padded on the left show the id: it fills the cells up to where scoring begins.
         run = np.logical_and.accumulate(inputs == inputs[:, :1], axis=1).sum(axis=1)
         skipped = np.logical_and.accumulate(ignored, axis=1).sum(axis=1)
-        for id in np.unique(inputs[(run > 1) & (skipped >= run - 1), 0]):
+        for id in set(inputs[(run > 1) & (skipped >= run - 1), 0].tolist()) - {marks.separator}:
             padded[:, :-1] |= np.logical_and.accumulate(inputs == id, axis=1)
     return padded

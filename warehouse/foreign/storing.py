@@ -17,6 +17,7 @@ from ..corpus import Corpus, SplitName
 from ..runs import RunWriter
 from ..samples import store_frequencies, store_sample
 from ..store import Artefact, Warehouse
+from ..units import as_piece
 from .rows import ScoredRows
 
 
@@ -30,21 +31,20 @@ def store_rows(
     firsts = np.cumsum([0, *(rows.tokens.size for rows in batches)])
     digest = hashlib.sha256(tokens.data)
     for rows in batches:
-        digest.update(repr((rows.inputs.shape, rows.separator)).encode())
+        digest.update(repr((rows.inputs.shape, rows.separator, rows.starts is None)).encode())
         for array in rows.scored, rows.depth, rows.targets[rows.scored].astype(np.int32), rows.docs:
             digest.update(b"" if array is None else np.ascontiguousarray(array).data)
     unit = "sequence" if batches[0].docs is None else "document"
-    chunks = map(_targets, batches, firsts)
+    chunks = map(partial(_targets, corpus), batches, firsts)
     sample = store_sample(warehouse, corpus, split, digest.hexdigest(), chunks, origin=tokens, unit=unit)
     store_frequencies(warehouse, sample, order)
     return sample
 
 
-def _targets(rows: ScoredRows, first_place: int) -> dict[str, Any]:
+def _targets(corpus: Corpus, rows: ScoredRows, first_place: int) -> dict[str, Any]:
     count, length = rows.inputs.shape
     row_starts = np.arange(count) * (length + 1)
-    begins = np.logical_and.accumulate(rows.padded, axis=1).sum(axis=1)  # padding is no part of a sequence
-    ends = length + 1 - rows.scored[:, ::-1].argmax(axis=1)
+    begins, ends = rows.begins, length + 1 - rows.scored[:, ::-1].argmax(axis=1)  # less its padding
     hashes = hash_spans(rows.tokens.ravel(), row_starts + begins, row_starts + ends)
 
     row, column = np.nonzero(rows.scored)
@@ -56,10 +56,19 @@ def _targets(rows: ScoredRows, first_place: int) -> dict[str, Any]:
         "depth": np.where(target == rows.separator, -1, visible),
         "target": target,
         "doc": doc,
-        "unit": hashes[row] if doc is None else doc,
+        "unit": _sequence_units(rows, hashes)[row]
+        if doc is None
+        else as_piece(doc)
+        if corpus.in_pieces
+        else doc,
         "sequence_hash": hashes[row],
         "sequence_pos": column + 1 - begins[row],
     }
+
+
+def _sequence_units(rows: ScoredRows, hashes: np.ndarray) -> np.ndarray:
+    """A row that was found in its split is a piece of it. So rows that overlap are resampled together."""
+    return hashes if rows.starts is None else np.where(rows.starts < 0, hashes, as_piece(rows.starts))
 
 
 def first_copies(samples: Sequence[Artefact]) -> list[np.ndarray]:

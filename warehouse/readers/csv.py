@@ -13,6 +13,14 @@ from .text import MAX_LINE, lines
 
 
 def read(path: Path, reading: Reading) -> Iterator[Record]:
+    before = csv.field_size_limit(MAX_LINE)  # it holds for the whole process
+    try:
+        yield from _rows(path, reading)
+    finally:
+        csv.field_size_limit(before)
+
+
+def _rows(path: Path, reading: Reading) -> Iterator[Record]:
     rest, blank = lines(path, reading), 0
     for first in rest:
         if first.strip(",; \t\n"):
@@ -21,7 +29,6 @@ def read(path: Path, reading: Reading) -> Iterator[Record]:
     else:
         return
     yield Skipped("blank lines", blank)
-    csv.field_size_limit(max(MAX_LINE, csv.field_size_limit()))
     delimiter = _delimiter(first, path, reading)
     spaced = f"{delimiter} " in first  # then the rows are too, and that space is not the text's
     rows = csv.reader(chain([first], rest), delimiter=delimiter, skipinitialspace=spaced, strict=True)

@@ -2,7 +2,10 @@
 -- `delta` is the retrained model's val loss less the run's: above zero, having the pathway helps.
 create view benefits as
 with finished as (
-    select arg_min(run, (length(run), run)) as run, variant, seed, steps as step, retrains
+    -- A run may have several names. It goes by the shortest of those in view.
+    select
+        arg_min(run, (run not in (select run from stored_runs), length(run), run)) as run,
+        variant, seed, steps as step, retrains
     from retrained_runs
     where state = 'finished'
     group by id, variant, seed, steps, retrains

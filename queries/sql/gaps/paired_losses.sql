@@ -16,10 +16,17 @@ unlike as materialized (
 
 unmatched as (from query_table(targets) where sample in (select unnest([sample, their_sample]) from unlike)),
 
-places as materialized (from target_places(unmatched)),
+-- Recorded rows of format 1 have no sequence hash. They match the same batches, in the same order.
+places as materialized (
+    from target_places(unmatched)
+    union all
+    select sample, idx, text_hash, place, 1
+    from unmatched
+    where sequence_hash is not null and text_hash in (select text_hash from unmatched where sequence_hash is null)
+),
 
 matches as (
-    select unlike.sample, ours.idx, their_sample, theirs.idx as their_idx
+    select distinct unlike.sample, ours.idx, their_sample, theirs.idx as their_idx
     from unlike
     join places as ours using (sample)
     join places as theirs

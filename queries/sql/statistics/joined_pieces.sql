@@ -1,6 +1,6 @@
 -- The rows of `units`, as the bootstrap resamples them. `docs` is how many each stands for.
--- A negative unit is a piece that gramgap cut from a longer text, and neighbours may share an article. They
--- are joined into stretches if those vary more than independent pieces would in nine cases out of ten.
+-- A negative unit is a piece of a longer text, and neighbours may overlap or share an article. They are
+-- joined into stretches if those vary more than independent pieces would in 19 cases out of 20.
 create macro joined_pieces(units) as table
 with pieces as materialized (
     select
@@ -20,7 +20,7 @@ stretches as (
 ),
 
 judged as (
-    select run, step, grp, split, sum(together) > sum(apart) * (1 + 1.28 * sqrt(2 / count(*))) as correlated
+    select run, step, grp, split, sum(together) > sum(apart) * (1 + 1.645 * sqrt(2 / count(*))) as correlated
     from stretches
     group by run, step, grp, split
 )

@@ -1,0 +1,41 @@
+"""What the keys of a user's own config mean, as far as their names and values show it."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .files import differing, dotted
+
+SEED = re.compile(r"(^|[._-])seed$")
+MEMORY = re.compile(r"(^|[._-])(mem|memor(y|ies)|tables?|hash(es)?|rows|matrices|\w*grams?)($|[._-])")
+# Where a run writes and what it is called, which decide no loss.
+BOOKKEEPING = re.compile(
+    r"(^|[._-])(out|output|logs?|logging|save|ckpt|checkpoint|run|job|exp|experiment)[._-]?"
+    r"(dir|path|folder|file|name|id)$|^(out|output|name|rank|local_rank)$|wandb"
+)
+OFF = ("none", "false", "off", "", "baseline", "control", "plain", "vanilla")
+
+
+def deciding(config: Mapping[str, Any]) -> dict[str, Any]:
+    """By dotted key."""
+    return {key: value for key, value in dotted(config) if not BOOKKEEPING.search(key)}
+
+
+def split_seeds(config: Mapping[str, Any]) -> tuple[dict[str, Any], list[Any]]:
+    """The design, and the values of its seeds."""
+    stated = deciding(config)
+    design = {key: value for key, value in stated.items() if not SEED.search(key)}
+    return design, [value for key, value in stated.items() if key not in design]
+
+
+def split_differences(
+    ours: Mapping[str, Any], control: Mapping[str, Any], memory_keys: Sequence[str]
+) -> tuple[list[str], list[str]]:
+    """The keys that differ: those that are the memory's, and the rest. A missing config says nothing."""
+    ours, control = deciding(ours), deciding(control)
+    keys = differing(ours, control) if ours and control else []
+    named = tuple(f"{key.lower()}." for key in memory_keys)
+    memory = [key for key in keys if MEMORY.search(key) or f"{key}.".startswith(named)]
+    if not memory and len(off := [key for key in keys if str(control.get(key, 0)).lower() in OFF]) == 1:
+        memory = off  # as in arm = "ours" against arm = "baseline"
+    return memory, [key for key in keys if key not in memory]
