@@ -21,17 +21,27 @@ def evident_padding(rows: np.ndarray) -> int | None:
 
     Text has runs of one token too, but anywhere in a row. Runs of padding stand only at the ends.
     """
-    if rows.shape[1] <= RUN:
+    return evident_padding_among([rows])
+
+
+def evident_padding_among(blocks: list[np.ndarray]) -> int | None:
+    """The same, from the evidence of several blocks of rows, each of its own length."""
+    blocks = [rows for rows in blocks if rows.shape[1] > RUN]
+    if not blocks:
         return None
-    ends = np.concatenate([rows[:, :RUN], rows[:, -RUN:]])
+    ends = np.concatenate([edge for rows in blocks for edge in (rows[:, :RUN], rows[:, -RUN:])])
     ids, counts = np.unique(ends[(ends == ends[:, :1]).all(axis=1), 0], return_counts=True)
     if not len(ids):
         return None
     id = int(ids[counts.argmax()])
-    rows = rows[(rows != id).any(axis=1)]  # a row of nothing else says nothing of where runs stand
-    outer = padded_cells(rows, id)
-    outer_runs, inner_runs = _runs(outer), _runs((rows == id) & ~outer)
-    enough = outer_runs >= FEWEST_ROWS or (outer_runs > 0 and outer.sum() >= FEWEST_CELLS)
+    outer_runs = inner_runs = cells = 0
+    for block in blocks:
+        rows = block[(block != id).any(axis=1)]  # a row of nothing else says nothing of where runs stand
+        outer = padded_cells(rows, id)
+        outer_runs += _runs(outer)
+        inner_runs += _runs((rows == id) & ~outer)
+        cells += int(outer.sum())
+    enough = outer_runs >= FEWEST_ROWS or (outer_runs > 0 and cells >= FEWEST_CELLS)
     return id if enough and outer_runs > 4 * inner_runs else None
 
 

@@ -92,3 +92,42 @@ def test_runs_that_stand_anywhere_in_a_row_are_text(folder, ingest):
     rows = np.random.default_rng(0).integers(5, size=(200, 8)).repeat(4, axis=1)
     np.save(folder / "a.npy", rows)
     assert documents_of(ingest(folder).train) == rows.tolist()
+
+
+@pytest.mark.parametrize("by_batch", [False, True])
+def test_padding_is_found_among_rows_of_many_lengths(by_batch, folder, ingest, refusal):
+    random = np.random.default_rng(0)
+    documents = [random.integers(1, 500, n).tolist() for n in random.integers(10, 1000, 800)]
+    rows = [each + [0] * (-len(each) % 64) for each in documents]
+    if by_batch:
+        batches = [documents[start : start + 16] for start in range(0, 800, 16)]
+        rows = [row for batch in batches for row in padded(batch, 0, length=max(map(len, batch)))]
+    path = write_rows(folder / "a.parquet", rows)
+    assert "--padding 0" in refusal(path)
+    assert documents_of(ingest(path, padding=0).train) == documents
+
+
+def test_a_heading_or_a_rare_run_in_rows_of_many_lengths_is_text(folder, ingest):
+    rows = [list(range(10, 20 + row % 50)) for row in range(200)]
+    rare = [row + [7] * (4 + at) * (at < 5) for at, row in enumerate(rows)]
+    for documents in ([[7] * 4 + row for row in rows], rare):
+        assert documents_of(ingest(write_rows(folder / "a.parquet", documents)).train) == documents
+
+
+@pytest.mark.parametrize("name", TABLES)
+@pytest.mark.parametrize("padding", [None, 0])
+def test_a_mask_vouches_for_its_own_row(name, padding, folder, ingest, refusal):
+    rows = [{"input_ids": [7, 7, 7, 7, 8, 9], "attention_mask": [1] * 6}] * 5
+    corpus = ingest(write_table(folder / name, rows), padding=padding)
+    assert documents_of(corpus.train) == [[7, 7, 7, 7, 8, 9]] * 5
+    rows += [{"input_ids": ids, "attention_mask": None} for ids in padded(DOCUMENTS, 99)]
+    assert "--padding 99" in refusal(write_table(folder / name, rows), padding=padding)
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_a_mask_is_named_like_its_ids(name, folder, ingest):
+    ids, mask = [5, 6, 0], [1, 1, 0]
+    row = {"enc": {"input_ids": ids, "attention_mask": mask}, "bare": {"input_ids": ids}}
+    path = write_table(folder / name, [row | {"chosen_input_ids": ids, "chosen_attention_mask": mask}])
+    for column, kept in {"enc.input_ids": [5, 6], "chosen_input_ids": [5, 6], "bare.input_ids": ids}.items():
+        assert documents_of(ingest(path, text_column=column).train) == [kept]

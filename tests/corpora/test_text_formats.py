@@ -243,3 +243,34 @@ def test_nested_labels_and_documents(name, folder, ingest, refusal):
         assert texts_of(corpus) == ["a", "b", "c"]
         assert corpus.train.documents["source"].to_pylist() == labels
     assert "no field 'doc.title'" in refusal(path, text_column="doc.title")
+
+
+def test_a_row_without_the_label_has_none(folder, ingest, refusal):
+    rows = [{"text": "a"}, {"text": "b", "meta": {}}, {"text": "c", "meta": {"set": "web"}}]
+    path = write_table(folder / "a.jsonl", rows)
+    corpus = ingest(path, vocab_size=256, source_column="meta.set")
+    assert corpus.train.documents["source"].to_pylist() == [None, None, "web"]
+    assert "no row has a field 'meta.sett'" in refusal(path, source_column="meta.sett")
+
+
+@pytest.mark.parametrize("row", ["{}", "7\t{}"])
+@pytest.mark.parametrize(("between", "after"), [("stray\ttab", "plain"), ("plain", '""')])
+def test_quotes_in_a_tsv_never_merge_rows(row, between, after, folder, refusal):
+    texts = ["text", "a", '"Opens', "b", between, 'a nail of 12"', after]
+    (folder / "a.tsv").write_text("".join(row.format(text) + "\n" for text in texts))
+    assert "line 3: a field starts with a double quote" in refusal(folder)
+
+
+def test_quoted_code_in_a_tsv_is_no_merged_rows(folder, ingest):
+    texts = ["def f():\n\tx = 1\n\t\treturn x", "plain"]
+    with (folder / "a.tsv").open("w", newline="") as file:
+        csv.writer(file, delimiter="\t").writerows([("id", "text"), *enumerate(texts)])
+    assert texts_of(ingest(folder, vocab_size=256)) == texts
+
+
+def test_a_quoted_header_says_that_a_tsv_of_one_column_is_quoted(folder, ingest, refusal):
+    rows = '"two\nlines"\none, with a comma\n'
+    (folder / "a.tsv").write_text("text\n" + rows)
+    assert "header in double quotes" in refusal(folder)
+    (folder / "a.tsv").write_text('"text"\n' + rows)
+    assert texts_of(ingest(folder, vocab_size=256)) == ["two\nlines", "one, with a comma"]

@@ -20,7 +20,7 @@ Lists = pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray
 def read_parquet(path: Path, reading: Reading) -> Iterator[Record]:
     with pq.ParquetFile(pa.OSFile(str(path)), buffer_size=1 << 20, pre_buffer=False) as file:
         columns = Columns.among(file.schema_arrow.names, reading, str(path))
-        names = list({field[0] for field in columns if field})
+        names = list({field[0] for field in (columns.document, columns.source, *columns.masks) if field})
         for batch in file.iter_batches(ROWS, columns=names, use_threads=False):
             yield from _rows(batch, path, columns)
 
@@ -56,7 +56,7 @@ def _rows(batch: pa.RecordBatch, path: Path, columns: Columns) -> Iterator[Recor
         if ids.dtype.kind not in "iu":
             raise GramgapError(f"{path}: the lists in {name!r} must hold whole numbers and no nulls.")
         rows = Tokens(ids, np.cumsum(lengths), sources)
-        masks = _at(batch, columns.mask, path) if columns.mask else pa.nulls(0)
+        masks = next((_at(batch, mask, path) for mask in columns.masks if _has(batch, mask)), pa.nulls(0))
         if masks.null_count == len(masks):
             yield rows
         elif isinstance(masks, Lists):
@@ -81,6 +81,15 @@ def _at(batch: pa.RecordBatch, field: Field, path: Path) -> pa.Array:
             raise GramgapError(f"{path}: there is no field {'.'.join(field)!r} in {array.type}.")
         array = array.flatten()[index]
     return array
+
+
+def _has(batch: pa.RecordBatch, field: Field) -> bool:
+    kind = batch.schema.field(field[0]).type
+    for key in field[1:]:
+        if not pa.types.is_struct(kind) or kind.get_field_index(key) < 0:
+            return False
+        kind = kind.field(key).type
+    return True
 
 
 def _labels(sources: pa.Array) -> list[str | None]:

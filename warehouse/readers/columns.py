@@ -7,6 +7,7 @@ from ...kernels.errors import GramgapError
 from .records import Reading, Skipped
 
 NULL_ROW = Skipped("rows whose document is null")
+MASK = "attention_mask"
 CHATS = ("messages", "conversations", "conversation")
 
 Field = tuple[str, ...]  # a column, then the keys that lead into it
@@ -15,20 +16,25 @@ Field = tuple[str, ...]  # a column, then the keys that lead into it
 class Columns(NamedTuple):
     document: Field
     source: Field | None
-    mask: Field | None
+    masks: tuple[Field, ...]  # where its mask may be; the first that is there counts
 
     @classmethod
-    def among(cls, names: list[str], reading: Reading, where: str, nested: bool = True) -> "Columns":
-        """Only a table with `nested` cells can hold token ids, messages or fields."""
+    def among(
+        cls, names: list[str], reading: Reading, where: str, nested: bool = True, sparse: bool = False
+    ) -> "Columns":
+        """Only a table with `nested` cells can hold token ids, messages or fields.
+
+        In a `sparse` one each row has its own columns, and may lack the label.
+        """
         defaults = ["input_ids", "text", *CHATS] if nested else ["text"]
         wanted = [reading.text_column] if reading.text_column else defaults
         document = next(filter(None, (_field(names, name, where, nested) for name in wanted)), None)
         if document is None:
             raise _absent(names, wanted[:3], where, "the documents with --text-column")
         source = _field(names, reading.source_column or "source", where, nested)
-        if source is None and reading.source_column:
+        if source is None and reading.source_column and not sparse:
             raise _absent(names, [reading.source_column], where, "the labels with --source-column")
-        return cls(document, source, _field(names, "attention_mask", where, nested) if nested else None)
+        return cls(document, source, _masks(names, document, where) if nested else ())
 
 
 def find(names: Iterable[str], wanted: str) -> list[str]:
@@ -51,6 +57,17 @@ def _field(names: list[str], wanted: str, where: str, nested: bool) -> Field | N
     if nested and keys and (column := optional_column(names, outer, where)):
         return (column, *keys)
     return None
+
+
+def _masks(names: list[str], document: Field, where: str) -> tuple[Field, ...]:
+    """A mask stands beside its ids and is named like them: chosen_input_ids has chosen_attention_mask."""
+    *outer, name = document
+    wanted = [MASK]
+    if "input_ids" in name and name != "input_ids":
+        wanted.insert(0, name.replace("input_ids", MASK))
+    inner = [(*outer, each) for each in wanted if outer]
+    columns = (optional_column(names, each, where) for each in wanted)
+    return (*inner, *((column,) for column in columns if column))
 
 
 def _absent(names: list[str], wanted: list[str], where: str, remedy: str) -> GramgapError:

@@ -1,13 +1,13 @@
 """Padding in files: dropped where it is marked or named, and refused where it is only evident."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 import numpy as np
 
 from ...kernels.errors import GramgapError
-from ..padding import evident_padding, padded_cells
-from .records import Record, Skipped, Text, Tokens
+from ..padding import RUN, evident_padding, evident_padding_among, padded_cells
+from .records import Masked, Record, Skipped, Text, Tokens
 
 SAMPLE_ROWS, SAMPLE_CELLS = 1 << 12, 1 << 23
 NO_MASK = -1
@@ -23,7 +23,14 @@ def unmasked(rows: Tokens, mask: np.ndarray, mask_lengths: np.ndarray, where: st
     padding = np.zeros(len(rows.ids), bool)
     padding[np.repeat(masked, lengths)] = mask == 0
     yield Skipped("padding tokens, where attention_mask is 0", int(padding.sum()))
-    yield _without(rows, padding)
+    ids, ends, sources = _without(rows, padding)
+    if masked.all():
+        yield Masked(ids, ends, sources)
+        return
+    changes = np.flatnonzero(masked[1:] != masked[:-1]) + 1
+    for first, last in pairwise([0, *changes.tolist(), len(ends)]):
+        kind, start = Masked if masked[first] else Tokens, ends[first - 1] if first else 0
+        yield kind(ids[start : ends[last - 1]], ends[first:last] - start, sources and sources[first:last])
 
 
 def unpadded(records: Iterable[Text | Tokens], id: int) -> Iterator[Record]:
@@ -37,7 +44,7 @@ def unpadded(records: Iterable[Text | Tokens], id: int) -> Iterator[Record]:
         ids, ends, sources = _without(rows, padding)
         kept = np.flatnonzero((np.diff(ends, prepend=0) > 0) | (lengths == 0))
         yield Skipped(f"padding tokens, of id {id}", int(padding.sum()))
-        yield Tokens(ids, ends[kept], sources and [sources[row] for row in kept.tolist()])
+        yield type(rows)(ids, ends[kept], sources and [sources[row] for row in kept.tolist()])
 
 
 def _without(rows: Tokens, padding: np.ndarray) -> Tokens:
@@ -54,7 +61,7 @@ def _whole_rows(records: Iterable[Text | Tokens]) -> Iterator[Tokens]:
         ids, ends, sources = record
         if len(ends):
             before = sum(map(len, held))
-            yield Tokens(
+            yield type(record)(
                 np.concatenate([*held, ids[: ends[-1]]], dtype=np.int64, casting="unsafe"),
                 before + ends,
                 sources,
@@ -65,11 +72,15 @@ def _whole_rows(records: Iterable[Text | Tokens]) -> Iterator[Tokens]:
 
 def refuse_evident(rows: np.ndarray, separator: int | None, where: str) -> None:
     """[rows, length]. The separator is never counted, so rows may be filled out with it."""
-    if (id := evident_padding(rows)) not in (None, separator):
-        raise GramgapError(
-            f"{where}: rows of {rows.shape[1]:,} tokens are filled out with the id {id}, which nothing marks "
-            f"as padding. Give --padding {id}, or add an attention_mask."
-        )
+    if (id := evident_padding(rows)) is not None and id != separator:
+        raise _unmarked(f"rows of {rows.shape[1]:,} tokens", id, where)
+
+
+def _unmarked(rows: str, id: int, where: str) -> GramgapError:
+    return GramgapError(
+        f"{where}: {rows} are filled out with the id {id}, which nothing marks as padding. "
+        f"Give --padding {id}, or add an attention_mask."
+    )
 
 
 class RowSample:
@@ -98,6 +109,19 @@ class RowSample:
 
     def refuse_padding(self, separator: int | None, where: str) -> None:
         """Files, or batches, may each be filled out to a length of their own."""
-        for length, count in Counter(map(len, self._rows)).items():
-            if count >= max(2, len(self._rows) / 10):
-                refuse_evident(np.stack([row for row in self._rows if len(row) == length]), separator, where)
+        by_length: dict[int, list[np.ndarray]] = {}
+        for row in self._rows:
+            by_length.setdefault(len(row), []).append(row)
+        blocks = [np.stack(rows) for rows in by_length.values() if len(rows) > 1]
+        share = len(self._rows) / 10  # fewer rows than this may end alike by chance
+        for rows in blocks:
+            if len(rows) >= share:
+                refuse_evident(rows, separator, where)
+        id = evident_padding_among(blocks)
+        if id is None or id == separator:
+            return
+        fills = np.concatenate([padded_cells(rows, id).sum(axis=1) for rows in blocks])
+        fills = fills[fills >= RUN]
+        # Padding makes up for lengths that differ. A run of one size in every row is a heading or an indent.
+        if len(fills) >= share and fills.min() < fills.max():
+            raise _unmarked("rows of several lengths", id, where)

@@ -43,6 +43,10 @@ class Tokens(NamedTuple):
         return cls(np.concatenate(documents), np.cumsum([len(ids) for ids in documents]), sources)
 
 
+class Masked(Tokens):
+    """Whole rows whose padding a mask has marked, so that what is left of them is text."""
+
+
 class Skipped(NamedTuple):
     what: str  # a plural, such as "blank lines"
     n: int = 1

@@ -15,7 +15,7 @@ from ...kernels.limits import MAX_VOCAB_SIZE
 from .binary import CHUNK, run_on
 from .formats import FORMATS, File
 from .padded import RowSample, unpadded
-from .records import Reading, Record, Skipped, Text, Tokens
+from .records import Masked, Reading, Record, Skipped, Text, Tokens
 from .split_on import Splitter
 
 ROWS = 1 << 12  # small records gathered into one
@@ -40,7 +40,7 @@ class Stream:
             records = self._unpadded(records, self.reading.padding)
         sample = RowSample()
         for record in records:
-            if isinstance(record, Tokens):
+            if isinstance(record, Tokens) and not isinstance(record, Masked):
                 sample.add(record)
             yield record
         sample.refuse_padding(self.reading.separator, self._name)
@@ -123,16 +123,21 @@ class Stream:
 def _gathered(records: Iterable[Text | Tokens]) -> Iterator[Text | Tokens]:
     """Join records that hold the ids of one whole document each, as lines of JSON do."""
     rows, labels, size = [], [], 0
+    kind = Tokens
     for record in records:
         if isinstance(record, Tokens) and record.sources and len(record.ends) == 1:
+            if rows and type(record) is not kind:
+                yield kind.of(rows, labels)
+                rows, labels, size = [], [], 0
+            kind = type(record)
             rows.append(record.ids.astype(np.int64, copy=False))
             labels.extend(record.sources)
             size += len(record.ids)
             record = None
         if rows and (record is not None or len(rows) >= ROWS or size >= CHUNK):
-            yield Tokens.of(rows, labels)
+            yield kind.of(rows, labels)
             rows, labels, size = [], [], 0
         if record is not None:
             yield record
     if rows:
-        yield Tokens.of(rows, labels)
+        yield kind.of(rows, labels)
