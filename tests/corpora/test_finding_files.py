@@ -1,5 +1,6 @@
 """Which files a folder or a glob stands for."""
 
+import gzip
 import json
 
 import numpy as np
@@ -67,6 +68,14 @@ def test_no_file_is_on_both_sides(folder, ingest, refusal, tmp_path):
         ["train.jsonl", "dev.jsonl"],
         ["c4-train.00000-of-01024.jsonl", "c4_eval.jsonl"],
         ["00.jsonl", "val.jsonl"],
+        ["train_full.txt", "val_small.txt"],
+        ["TinyStories-train-10M.txt", "TinyStories-valid.txt"],
+        ["openwebtext_train.txt", "owt_valid.txt"],
+        ["train_10M/a.txt", "dev/a.txt"],
+        ["train_clean/a.txt", "val/a.txt"],
+        ["corpus.txt", "corpus_val.txt"],
+        ["tr0.jsonl", "corpus_valid0.jsonl"],
+        ["a.txt", "valid.txt", *(f"{letter}.txt" for letter in "bcdefghijkl")],
     ],
 )
 def test_a_folder_with_its_own_split_is_never_pooled_unasked(names, folder, ingest, refusal):
@@ -84,7 +93,12 @@ def test_a_test_set_left_in_train_is_refused(folder, refusal):
 
 @pytest.mark.parametrize(
     "names",
-    [["night train.txt", "the acid test.txt"], ["eval.py", "train.py"], ["dev/a.md", "user/a.md"]],
+    [
+        ["night train.txt", "the acid test.txt"],
+        ["eval.py", "train.py"],
+        ["dev/a.md", "user/a.md"],
+        ["Night_train.txt", "Turing_test.txt", "Val_Kilmer.txt", *(f"{c}.txt" for c in "abcdefghij")],
+    ],
 )
 def test_a_word_in_a_title_is_no_split(names, folder, ingest):
     write_texts(folder, *names)
@@ -171,3 +185,32 @@ def test_megatron_slices_are_one_file(pattern, name, folder, ingest, refusal):
     assert ingest(folder / name, separator=SEPARATOR).id != first.id
     slices[1].unlink()
     assert "2 in all" in refusal(folder / name)
+
+
+@pytest.mark.parametrize("fixtures", [["a.parquet"], ["a.jsonl", "b.jsonl", "c.jsonl"]])
+def test_source_code_is_never_passed_over_for_a_fixture(fixtures, folder, ingest, refusal):
+    write_texts(folder, "README.md", "get.py", "clean.py")
+    for name in fixtures:
+        write_table(folder / name, [{"text": "a row"}])
+    assert texts_of(ingest(folder, vocab_size=256)) == ["a row"] * len(fixtures)
+    for index in range(30):
+        (folder / f"m{index}.py").write_text("x = 1\n" * 50)
+    assert "--format text" in refusal(folder)
+
+
+def test_a_file_beside_its_compressed_copy_is_refused(folder, ingest, refusal):
+    (folder / "a.jsonl.gz").write_bytes(gzip.compress(write_jsonl(folder / "a.jsonl", ["a"]).read_bytes()))
+    assert "count twice" in refusal(folder) and "count twice" in refusal(folder / "a.*")
+    assert texts_of(ingest(folder / "*.gz", vocab_size=256)) == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("write", "name"),
+    [(files.dolma, "part-0.npy"), (files.megatron, "data.bin"), (files.datatrove, "data.ds")],
+)
+def test_a_linked_shard_keeps_the_borders_beside_the_real_file(write, name, folder, ingest, tmp_path):
+    write(folder, DOCUMENTS)
+    link = tmp_path / "links" / f"other-{name}"
+    link.parent.mkdir()
+    link.symlink_to(folder / name)
+    assert documents_of(ingest(link.parent).train) == documents_of(ingest(folder).train)

@@ -25,7 +25,7 @@ from .writer import DEFAULT_VOCAB, Writer, holds_text
 
 Names = Sequence[str | os.PathLike[str]]
 
-READERS_VERSION = 2  # raise it when the same bytes and options come to give another corpus
+READERS_VERSION = 3  # raise it when the same bytes and options come to give another corpus
 
 
 class Request:

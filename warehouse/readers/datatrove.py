@@ -9,15 +9,24 @@ import numpy as np
 from ...kernels.errors import GramgapError
 from .binary import chunks, ending_at, little_endian
 from .records import Reading, Tokens
+from .walking import with_side_file
 
 MERGED = re.compile(r"^\d+_")
 
 
 def index_of(path: Path) -> Path:
+    return _index_beside(with_side_file(path, _index_beside))
+
+
+def _index_beside(path: Path) -> Path:
     return path.with_name(f"{path.name}.index")
 
 
 def metadata_of(path: Path) -> Path:
+    return _metadata_beside(with_side_file(path, _metadata_beside))
+
+
+def _metadata_beside(path: Path) -> Path:
     """Its own, or else the totals file: merging writes 000_web.ds, 001_web.ds and web.ds.metadata."""
     own = path.with_name(f"{path.name}.metadata")
     totals = own.with_name(MERGED.sub("", own.name))

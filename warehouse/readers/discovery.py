@@ -7,10 +7,11 @@ from pathlib import Path
 
 from ...kernels.errors import GramgapError
 from . import dolma, megatron
+from .compression import COMPRESSED
 from .folders import SECOND_PATHS, files_in
 from .formats import FORMATS, File, recognise
 from .side_files import current_shards, described_by, is_side_file
-from .walking import each_once, matching, natural
+from .walking import each_once, identity, matching, natural
 
 
 def discover(
@@ -28,6 +29,7 @@ def discover(
     skipped["shards left by an earlier save_to_disk"] += len(paths) - len(current)
     files = [File(path, formats[path]) for path in each_once(current)]
     skipped[SECOND_PATHS] += len(current) - len(files)
+    _refuse_compressed_copies(files)
     return [_with_borders(file) for file in _slices_joined(files)], +skipped
 
 
@@ -57,23 +59,36 @@ def _named(path: Path, format: str | None, fallback: str | None) -> File:
     raise GramgapError(f"Nothing in {path} tells its format. Give --format: {', '.join(FORMATS)}.")
 
 
+def _refuse_compressed_copies(files: list[File]) -> None:
+    """Unpacking often leaves the archive behind, and reading both would double every r."""
+    unpacked: dict[Path, Path] = {}
+    for path, _ in files:
+        name = path.with_suffix("") if path.suffix.lower() in COMPRESSED else path
+        if (first := unpacked.setdefault(name.absolute(), path)) != path:
+            raise GramgapError(
+                f"{first} and {path.name} are named as copies of one file, so its text would count twice. "
+                "Name one kind with a glob, or rename one if they differ."
+            )
+
+
 def _slices_joined(files: list[File]) -> list[File]:
     """The slices of one Megatron .bin are one file, for which the first stands."""
-    named = {file.path for file in files}
+    named = {identity(file.path) for file in files}
     joined = []
     for file in files:
         parts = megatron.parts_of(file.path) if file.format == "megatron" else [file.path]
-        if missing := [part for part in parts if part not in named]:
+        if missing := [part for part in parts if identity(part) not in named]:
             raise GramgapError(
                 f"{file.path} is a slice of the tokens that {megatron.index_of(file.path).name} describes, "
                 f"and so is {missing[0].name}. Name the index to read them all, or give --format raw."
             )
-        if file.path == parts[0]:
+        if identity(file.path) == identity(parts[0]):
             joined.append(file)
     return joined
 
 
 def _with_borders(file: File) -> File:
-    if file.format == "raw" and dolma.shard_of(dolma.borders_of(file.path)) == file.path:
+    shard = dolma.shard_of(dolma.borders_of(file.path)) if file.format == "raw" else None
+    if shard and identity(shard) == identity(file.path):
         return File(file.path, "dolma")
     return file

@@ -12,11 +12,16 @@ from .binary import chunks, ending_at, little_endian
 from .compression import open_bytes
 from .npy import MAGIC
 from .records import Reading, Tokens
+from .walking import with_side_file
 
 SUFFIX = ".csv.gz"
 
 
 def borders_of(path: Path) -> Path:
+    return _borders_beside(with_side_file(path, _borders_beside))
+
+
+def _borders_beside(path: Path) -> Path:
     return path.with_suffix(SUFFIX)
 
 

@@ -80,21 +80,20 @@ def _claimed(format: str, found: dict[Path, str | None]) -> list[Path]:
 
 
 def _check_nothing_is_passed_over(folder: Path, format: str, taken: list[Path], unmarked: list[Path]) -> None:
-    """Refuse to take a README or a few notes for the corpus, where the bulk has no known suffix."""
-    if format not in ("text", "jsonl", "csv"):
-        return
+    """Refuse to take a README, a few notes or a fixture for the corpus, where most has no known suffix."""
     taken = [path for path in taken if not _is_paperwork(path)]
     others = [path for path in unmarked if path.is_file() and not _is_paperwork(path)]
     texts = [path for path in others if not _is_compressed(path) and not _is_binary(path)]
     if format == "text":
         passed_over = (others and not taken) or 4 * _size(texts) > _size(taken)
     else:
-        passed_over = len(texts) > len(taken) and _size(texts) > _size(taken)
+        passed_over = len(texts) >= max(2, len(taken)) and _size(texts) > _size(taken)
     if passed_over:
         raise GramgapError(
             f"Much of {folder} is in files of no known format, such as {(texts or others)[0].name}. "
             "Read all its text files with --format text, or name some with a glob, as in "
-            f"'{folder}/**/*{(texts or others)[0].suffix}' --format text."
+            f"'{folder}/**/*{(texts or others)[0].suffix}' --format text. "
+            f"To read only its {format} files, name them with a glob."
         )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from ...kernels.errors import GramgapError
 from .binary import CHUNK, check_promise, chunks, ending_at, little_endian
 from .records import Reading, Tokens
-from .walking import natural
+from .walking import natural, with_side_file
 
 MAGIC = b"MMIDIDX\0\0"
 HEADER = struct.Struct("<9sQBQQ")
@@ -20,6 +20,10 @@ SLICE = re.compile(r"(.+?)(-\d+-of-\d+\.bin|\.bin[._-](part[._-]?)?(\d+|[a-f][a-
 
 
 def index_of(path: Path) -> Path:
+    return _index_beside(with_side_file(path, _index_beside))
+
+
+def _index_beside(path: Path) -> Path:
     own, slice = path.with_suffix(".idx"), SLICE.fullmatch(path.name)
     return path.with_name(f"{slice[1]}.idx") if slice and not own.exists() else own
 
@@ -36,7 +40,7 @@ def slices_under(index: Path) -> list[Path]:
 def parts_of(path: Path) -> list[Path]:
     """The files that hold the tokens of this one's index. Slices give way to a .bin that joins them."""
     index = index_of(path)
-    if index == path.with_suffix(".idx"):
+    if index == with_side_file(path, _index_beside).with_suffix(".idx"):
         return [path]
     whole = index.with_suffix(".bin")
     return [whole] if whole.exists() else slices_under(index)

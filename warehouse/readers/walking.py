@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from glob import glob
 from pathlib import Path
 
@@ -23,6 +23,16 @@ def each_once(paths: Iterable[Path]) -> list[Path]:
         chosen.setdefault(identity(path), path)
     kept = set(chosen.values())
     return [path for path in dict.fromkeys(paths) if path in kept]
+
+
+def with_side_file(path: Path, side_file: Callable[[Path], Path]) -> Path:
+    """The first path, from a link to its real file, beside which the side file lies. Else the path itself."""
+    step = path
+    while not side_file(step).exists():
+        if not (step.is_symlink() and step.exists()):
+            return path
+        step = step.parent / step.readlink()
+    return step
 
 
 def natural(path: Path) -> tuple[list[str | int], Path]:
