@@ -73,10 +73,9 @@ def test_a_command_that_names_one_says_how_to_train_it_again(old):
             call()
     printed = gramgap(*REMEDY.split()[1:])
     assert "study-again.html" in printed and "old way" not in printed
-    before, after = (
-        api.sql("select train_loss from steps", runs=[name]) for name in ("study", "study-again")
-    )
-    assert after.to_series().to_list() == pytest.approx(before.to_series().to_list(), abs=0.02)
+    assert api.settings_of("study-again") == settings
+    again = api.sql("select control, old_probe from runs where run = 'study-again'")
+    assert again.rows() == [("study-again-control", False)]
     assert api.verify() == []
 
 

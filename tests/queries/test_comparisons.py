@@ -85,7 +85,8 @@ def test_every_retraining_has_its_row(store):
         ("trigram.1+C", "a-no-trigram.1+C"),
     ]
     api.train(api.settings_of("a"), "a-longer-name")
-    assert api.sql("select run from benefits", runs=["a-longer-name"]).rows() == [("a-longer-name",)]
+    assert set(api.sql("from benefits", runs=["a-longer-name"])["run"]) == {"a-longer-name"}
+    assert api.sql("select seeds from benefits_over_seeds").rows() == [(1,), (1,)]
 
 
 @pytest.mark.parametrize("changes", [{}, {"data__layout": "blocks", "blocks__count": 900}])

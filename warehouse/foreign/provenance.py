@@ -100,7 +100,7 @@ class Provenance:
 
 
 def _seams(rows: ScoredRows, outer: np.ndarray) -> np.ndarray:
-    """[seams, tokens]: where long runs at the ends of rows meet the rest. Only text has them in the corpus."""
+    """[seams, tokens]: where long runs at rows' ends meet the rest. Padding's are not in the corpus."""
     width = outer.shape[1]
     leading, trailing = (
         np.logical_and.accumulate(each, axis=1).sum(axis=1) for each in (outer, outer[:, ::-1])

@@ -1,20 +1,21 @@
 -- One row per finished run and pathway that it was retrained without, from the same seed.
 -- `delta` is the retrained model's val loss less the run's: above zero, having the pathway helps.
 create view benefits as
+-- A run may have several names. It goes by the shortest of those in view.
 with finished as (
-    -- A run may have several names. It goes by the shortest of those in view.
     select
         arg_min(run, (run not in (select run from stored_runs), length(run), run)) as run,
-        variant, seed, steps as step, retrains
+        variant, seed, steps as step,
+        list_distinct(flatten(list(map_entries(retrains::json::map(text, text))))) as retrains
     from retrained_runs
     where state = 'finished'
-    group by id, variant, seed, steps, retrains
+    group by id, variant, seed, steps
 ),
 
 retrained as (
     select less.run, whole.run as other, entry.key as pathway, whole.variant, seed, step
     from finished as whole
-    cross join unnest(map_entries(whole.retrains::json::map(text, text))) as entries(entry)
+    cross join unnest(whole.retrains) as entries(entry)
     join finished as less using (seed, step)
     where less.variant = entry.value
 ),

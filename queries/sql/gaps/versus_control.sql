@@ -6,4 +6,4 @@ select paired.* rename (other as control), confounds, old_probe
 from paired_differences(beside_control, stored_frequencies) as paired
 join stored_controls using (run)
 join stored_runs using (run)
-order by paired.run, step, r_min
+order by paired.run, step, r_min, bin
