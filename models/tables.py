@@ -1,6 +1,6 @@
 """N-gram memory: tables whose rows are chosen by the last few tokens."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -48,7 +48,7 @@ class Table(nn.Module):
             counts=checksum(counts) if counts is not None and (exact or settings.min_r) else 0,
         )
         # The buffer goes wherever the weights go. Reads use the copy above, so as not to wait for a GPU.
-        self.register_buffer("saved_addressing", self.addressing.to_tensor())
+        self.register_buffer("saved_addressing", self.addressing.to_buffer())
         if exact and counts is not None:
             kept = counts.r >= settings.min_r
             self.row_of_context = np.cumsum(kept) - 1
@@ -63,6 +63,7 @@ class Table(nn.Module):
 
     def reset(self) -> None:
         """Back to the initial rows."""
+        self.weight.detach()[-1] = 0  # `to_empty` leaves anything there
         weight = self.weight.detach()[:-1]
         if self.settings.init == "zero":
             weight.zero_()
@@ -95,8 +96,20 @@ class Table(nn.Module):
         self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any
     ) -> None:
         # Weights that come alone, as in the trainer's checkpoints, leave the addressing as it is.
-        self.adopt(state_dict.setdefault(f"{prefix}saved_addressing", self.saved_addressing))
+        self.adopt(state_dict.setdefault(f"{prefix}saved_addressing", self._addressing_cells()))
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "Table":
+        # Moves and casts come through here, and so does `to_empty`, which would leave the buffer unwritten.
+        cells = self._addressing_cells()
+        super()._apply(fn, recurse)
+        if self.saved_addressing is not cells:
+            self.saved_addressing.copy_(cells)
+        return self
+
+    def _addressing_cells(self) -> Tensor:
+        """The buffer, unless it is on `meta` and so has no values."""
+        return self.addressing.to_tensor() if self.saved_addressing.is_meta else self.saved_addressing
 
     def rows(self, contexts: np.ndarray) -> np.ndarray:
         """[positions, n >= order] -> [positions, hashes], with -1 for no row."""
@@ -127,7 +140,9 @@ class Table(nn.Module):
 class NgramMemory(nn.Module):
     """Add `memory(inputs)` to any model's token embeddings.
 
-    Any optimiser trains it; `TableOptimizer` does so at a cost that is the same for any number of rows.
+    Its gradients are dense, as most optimisers need. `sparse=True` makes them sparse, as it does an
+    `nn.Embedding`'s, for `torch.optim.SparseAdam`. `TableOptimizer` trains it either way, and asks for
+    sparse ones itself, so that a step costs the same for any number of rows.
     With a `separator`, no n-gram reaches back past one.
     """
 
@@ -139,11 +154,12 @@ class NgramMemory(nn.Module):
         separator: int | None = None,
         seed: int = 0,
         counts: "Mapping[int, Counts] | None" = None,
+        sparse: bool = False,
     ) -> None:
         super().__init__()
         self.settings = settings = settings or Tables()
         require(width % settings.hashes == 0, "The width must be a multiple of the number of hashes.")
-        self.separator = separator
+        self.separator, self.sparse = separator, sparse
         # Seeds ignore the tables of other orders, so retraining without one keeps the rest.
         copies = [settings.orders[:i].count(order) for i, order in enumerate(settings.orders)]
         for name, order, copy in zip(settings.names, settings.orders, copies, strict=True):
@@ -172,5 +188,5 @@ class NgramMemory(nn.Module):
         contexts, reads = contexts.reshape(*tokens.shape, order), []
         for table in self.tables:
             table.adopt(table.saved_addressing)  # DistributedDataParallel writes rank 0's into the buffer
-            reads.append(table(contexts, takes_sparse_gradient(table.weight)))
+            reads.append(table(contexts, self.sparse or takes_sparse_gradient(table.weight)))
         return sum(reads[1:], reads[0])

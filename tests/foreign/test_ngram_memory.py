@@ -23,9 +23,9 @@ from gramgap.models.tables import NgramMemory
 INPUTS = torch.randint(6, (4, 12), generator=torch.Generator().manual_seed(0))  # n-grams repeat
 
 
-def memory_of(seed=0, separator=None, counts=None, width=8, **settings):
+def memory_of(seed=0, separator=None, counts=None, width=8, sparse=False, **settings):
     return NgramMemory(
-        width, Tables(**{"rows": 64} | settings), separator=separator, seed=seed, counts=counts
+        width, Tables(**{"rows": 64} | settings), separator=separator, seed=seed, counts=counts, sparse=sparse
     )
 
 
@@ -106,6 +106,85 @@ def test_weights_that_come_alone_load_strictly():
     loaded.load_state_dict(weights)
     assert list(weights) == ["bigram.weight", "trigram.weight"]
     assert torch.equal(loaded(INPUTS), saved(INPUTS))
+
+
+def move_average(average, memory, decay):
+    for ours, theirs in zip(average.state_dict().values(), memory.state_dict().values(), strict=True):
+        ours.copy_(decay * ours + (1 - decay) * theirs)
+
+
+def seeds_read(memory):
+    memory(INPUTS)
+    return [table.hash_seed for table in memory.tables]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("decay", [0.5, 0.9, 0.99, 0.998, 0.9999])
+def test_a_moving_average_keeps_one_seed_and_refuses_two(dtype, decay):
+    memory, average = memory_of(1).to(dtype), memory_of(1).to(dtype)
+    for _ in range(100):
+        move_average(average, memory, decay)
+    assert seeds_read(average) == seeds_read(memory)
+    move_average(average, memory_of(2).to(dtype), decay)
+    for use in lambda: average(INPUTS), lambda: memory.load_state_dict(average.state_dict()):
+        with pytest.raises(GramgapError, match="different seeds"):
+            use()
+
+
+@pytest.mark.parametrize("n", [2, 3, 7, 10])
+def test_an_average_of_one_checkpoint_reads_as_it_does(n):
+    saved, loaded = memory_of(1), memory_of(2)
+    loaded.load_state_dict({name: sum([each / n] * n) for name, each in saved.state_dict().items()})
+    torch.testing.assert_close(loaded(INPUTS), saved(INPUTS))
+
+
+def test_damaged_addressing_is_never_adopted():
+    table = memory_of(1).bigram
+    whole, seed = table.saved_addressing, table.hash_seed
+    for cells in *(whole - torch.eye(len(whole))).abs(), whole * 0, whole * torch.nan, whole[:64]:
+        with pytest.raises(GramgapError, match="damaged"):
+            table.load_state_dict({"weight": table.weight, "saved_addressing": cells})
+    assert table.hash_seed == seed
+
+
+@pytest.mark.parametrize("moved", [False, True])
+def test_a_memory_made_on_meta_has_its_own_addressing(moved):
+    with torch.device("meta"):
+        memory = memory_of(1)
+    memory = copy.deepcopy(memory.to("meta") if moved else memory).to_empty(device="cpu")
+    for table in memory.tables:
+        table.reset()
+    torch.testing.assert_close(memory.state_dict(), memory_of(1).state_dict(), rtol=0, atol=0)
+    assert torch.equal(memory(INPUTS), memory_of(1)(INPUTS))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("weights_alone", [False, True])
+def test_from_pretrained_takes_the_saved_seed_or_else_keeps_its_own(tmp_path, weights_alone, dtype):
+    import transformers as hf  # the ranks below run this file, and need not wait for it
+
+    class Holder(hf.PreTrainedModel):
+        config_class = hf.GPT2Config
+
+        def __init__(self, config, seed=1):
+            super().__init__(config)
+            self.memory = memory_of(seed)
+            self.post_init()
+
+    saved = Holder(hf.GPT2Config(), seed=1 if weights_alone else 2)
+    saved.save_pretrained(tmp_path, state_dict=dict(saved.named_parameters()) if weights_alone else None)
+    loaded = Holder.from_pretrained(tmp_path, dtype=dtype)
+    assert seeds_read(loaded.memory) == seeds_read(saved.memory)
+    assert torch.equal(loaded.memory.to(dtype)(INPUTS), saved.memory.to(dtype)(INPUTS))
+
+
+def test_sparse_adam_takes_the_first_step_that_adam_does():
+    sparse, dense = memory_of(sparse=True), memory_of()
+    for memory, kind in (sparse, torch.optim.SparseAdam), (dense, torch.optim.Adam):
+        loss_of(memory).backward()
+        kind(memory.parameters(), 0.1, eps=1e-12).step()
+    torch.testing.assert_close(sparse.state_dict(), dense.state_dict())
+    assert loss_of(sparse) < loss_of(memory_of())
 
 
 @pytest.mark.parametrize("foreach", [None, True])
