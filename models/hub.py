@@ -31,6 +31,7 @@ class Encoder(NamedTuple):
     json: str  # as tokenizer.json
     start: int | None  # the token that it puts before a text, or else its BOS
     only_end: int | None  # the token that it puts after a text, if it puts none before
+    prefix: tuple[int, ...]  # all the tokens that it puts before a text
 
 
 def load_pretrained(name: str, device: str) -> nn.Module:
@@ -124,8 +125,10 @@ def encoder_of(tokenizer: Any) -> Encoder:
     ordinary = sorted(set(backend.get_vocab().values()) - set(tokenizer.all_special_ids))
     framed = backend.encode(backend.decode(ordinary[-8:]))
     added = [id if mark else None for id, mark in zip(framed.ids, framed.special_tokens_mask, strict=True)]
-    first, last = (added[0], added[-1]) if added else (None, None)
-    return Encoder(json, tokenizer.bos_token_id, last) if first is None else Encoder(json, first, None)
+    text_begins = added.index(None) if None in added else len(added)
+    if prefix := tuple(framed.ids[:text_begins]):
+        return Encoder(json, prefix[0], None, prefix)
+    return Encoder(json, tokenizer.bos_token_id, added[-1] if added else None, ())
 
 
 def pretrained_inside(module: nn.Module) -> Any | None:

@@ -16,7 +16,7 @@ from ...warehouse.retokenising import longest_text, under_tokenizer
 from ...warehouse.store import Warehouse, WarehouseLike, check_name
 from .. import progress
 from ..scoring.run import Scoring
-from ..scoring.starts import share_ending_with
+from ..scoring.starts import require_whole_prefix, share_ending_with
 from ..scoring.vocabulary import find_tokenizer, from_json, given_tokenizer
 from .audits import run_audit
 
@@ -45,7 +45,8 @@ def score(
     corpus = Corpus.open(warehouse, corpus) if isinstance(corpus, str) else corpus
     with progress.bar(f"load {model}"):
         foreign = Foreign(load_pretrained(model, Runtime.choose(Train(device=device)).device))
-        json, start, only_end = load_encoder(tokenizer or model)
+        json, start, only_end, prefix = load_encoder(tokenizer or model)
+    require_whole_prefix(corpus, prefix)
     if corpus.tokenizer is None:
         progress.note(f"{corpus.name} has no tokenizer, so its ids are taken to be {model}'s.")
     longest = window(foreign.module)
@@ -54,6 +55,7 @@ def score(
         require(length <= longest, f"{model} reads at most {longest:,} tokens at a time. Lower --length.")
     with foreign.frozen():
         corpus = _readable(warehouse, corpus, foreign, model, from_json(json), length, start, targets)
+        require_whole_prefix(corpus, prefix)  # encoding it again drops its special tokens
         if share_ending_with(corpus, only_end) > 0.5:  # the ids are all that the tokenizer gives
             start = None
         Scoring(warehouse, foreign, corpus, length, start, targets, order).run(name, model)

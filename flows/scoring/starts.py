@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ...models.sequences import SlidingRows
+from ...models.settings import require
 from ...warehouse.corpus import SPLITS, Corpus
 
 
@@ -17,6 +18,21 @@ def share_starting_with(corpus: Corpus, token: int | None) -> float:
 def share_ending_with(corpus: Corpus, token: int | None) -> float:
     splits = map(corpus.split, SPLITS)
     return _share([split.tokens[np.unique(split.borders)[1:] - 1] for split in splits], token)
+
+
+def require_whole_prefix(corpus: Corpus, prefix: tuple[int, ...]) -> None:
+    """A row has room for one start token, so a longer prefix must be in the documents already."""
+    if len(prefix) < 2:
+        return
+    for split in map(corpus.split, SPLITS):
+        borders = np.unique(split.borders)
+        require(
+            bool((np.diff(borders) >= len(prefix)).all())
+            and all((split.tokens[borders[:-1] + i] == token).all() for i, token in enumerate(prefix)),
+            f"The tokenizer puts {len(prefix)} tokens before a text, ids {list(prefix)}, and only one can be "
+            f"put before the documents of {corpus.name}. Ingest the ids that this tokenizer gives, special "
+            "tokens included, so that every document begins with them all.",
+        )
 
 
 def _share(tokens: list[np.ndarray], token: int | None) -> float:

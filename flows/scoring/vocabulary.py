@@ -46,7 +46,8 @@ def find_tokenizer(model: Foreign, corpus: Corpus) -> Tokenizer | None:
     require(
         corpus_fits,
         f"The model has a vocabulary of {model.vocab_size:,}, and the tokenizer of {corpus.name} one of "
-        f"{corpus.vocab_size:,}, so its ids are not the model's. Give the model's own as tokenizer=.",
+        f"{corpus.vocab_size:,}, so its ids are not the model's. Give the model's own as tokenizer=. "
+        "If it was built for this corpus, that is tokenizer=corpus.tokenizer.",
     )
     return None
 
@@ -55,4 +56,4 @@ def _fits(tokens: int, logits: int) -> bool:
     """Could a model with so many logits have been built for so many tokens?"""
     few_added = abs(logits - tokens) <= max(8, tokens // 32)
     padded = 0 < logits - tokens <= 128 and logits % 8 == 0
-    return few_added or padded or logits == 1 << (tokens - 1).bit_length()
+    return few_added or padded

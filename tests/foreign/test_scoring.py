@@ -196,6 +196,18 @@ def test_ids_that_carry_special_tokens_are_read_as_they_stand(save, tmp_path, te
     assert_own_losses(api.score(folder, "ids", "a"), model, val)
 
 
+@pytest.mark.parametrize("labelled", [False, True])
+def test_a_prefix_of_two_tokens_is_read_whole_or_refused(store, save, tmp_path, labelled):
+    folder = save(model := llama(), "</s> <s> $A")
+    train, val = (fast("</s> <s> $A")(texts).input_ids for texts in (TRAIN, VAL))
+    ingest_ids(tmp_path, "half", train, [val[0], [EOS, 5, 6]])
+    ingest_ids(tmp_path, "short", train, [val[0], [EOS]])
+    for corpus in "text", "half", "short":
+        assert_refused(store, "2 tokens before a text", lambda c=corpus: api.score(folder, c, "a"))
+    ingest_ids(tmp_path, "ids", train, val, tokenizer=folder if labelled else None)
+    assert_own_losses(api.score(folder, "ids", "a"), model, val)
+
+
 def test_only_documents_that_lack_the_start_token_are_given_it(save, tmp_path):
     model, val = llama(), fast()(VAL).input_ids
     ingest_ids(tmp_path, "ids", fast()(TRAIN).input_ids, [val[0][1:], val[1], [BOS]])
@@ -309,6 +321,16 @@ def test_an_audit_asks_for_a_tokenizer_that_it_cannot_find(store, tmp_path):
     ):
         api.audit_model(model, [], "text", f"a{number}", length=64, start=BOS, tokenizer=tokenizer)
         assert_own_losses(f"a{number}", model, fast()(VAL).input_ids)
+
+
+def test_the_next_power_of_two_is_not_taken_for_padding(store, save, tmp_path):
+    backend().save(path := str(tmp_path / "own.json"))
+    corpus = api.ingest("own", tmp_path / "train.jsonl", tmp_path / "val.jsonl", tokenizer=path)
+    loaded = hf.AutoModelForCausalLM.from_pretrained(save(llama(vocab_size=512), template=None))
+    for model in loaded, nn.Embedding(512, 512):
+        assert_refused(store, "of 512", lambda m=model: api.audit_model(m, [], corpus, "a", length=64))
+    api.audit_model(loaded, [], corpus, "a", length=64, tokenizer=corpus.tokenizer)
+    assert store.named("runs", "a")["corpus_id"] == corpus.id
 
 
 def test_a_model_built_for_its_corpus_is_audited_on_it(store, save, text):
