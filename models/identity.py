@@ -70,5 +70,5 @@ def _says_nothing(node: ast.AST) -> bool:
 # Read as the models are imported: an edit made while a process runs is not the code that it runs.
 _language_model = [path for path in ROOT.glob("models/*.py") if path.stem not in NOT_IN_TRAINING]
 _kernels = [ROOT / "kernels/rows.py", ROOT / "kernels/softmax.py"]
-LANGUAGE_MODEL = Code(2, "005660b34677", digest(_language_model + _kernels))
+LANGUAGE_MODEL = Code(2, "39c144b849a9", digest(_language_model + _kernels))
 CURRICULUM = Code(1, "910c4e607c04", digest(list(ROOT.glob("models/curriculum/*.py"))))

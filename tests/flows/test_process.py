@@ -1,5 +1,7 @@
 """Only the command line changes the process that it runs in."""
 
+import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -29,7 +31,15 @@ assert logging.getLogger("prefect").isEnabledFor(logging.INFO)
 
 def changes(program):
     command = [sys.executable, "-c", SPY.format(program)]
-    return subprocess.check_output(command, cwd=Path(__file__).parents[1], text=True).splitlines()[-1]
+    # Other tests' modules quieten Prefect in this process.
+    env = {
+        key: value
+        for key, value in os.environ.items()
+        if key == "PREFECT_HOME" or not re.search("PREFECT|TRACK", key)
+    }
+    return subprocess.check_output(command, cwd=Path(__file__).parents[1], env=env, text=True).splitlines()[
+        -1
+    ]
 
 
 def test_no_import_and_no_python_call_changes_the_process(store):
