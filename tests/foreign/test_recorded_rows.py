@@ -128,10 +128,10 @@ def test_marked_padding_is_neither_target_nor_context(rows, side, marked_by):
 
 def test_text_that_ends_in_runs_of_one_token_is_not_padding(store, tmp_path):
     rng = np.random.default_rng(0)
-    documents = [[*rng.integers(1, 9, 20), *[0] * 12] for _ in range(10)]
-    ingest_ids(tmp_path, "ruled", documents[:5], documents[5:], padding=9)
+    documents = [[*rng.integers(1, 9, 20), *[0] * 12, *rng.integers(1, 9, 5)] for _ in range(10)]
+    ingest_ids(tmp_path, "ruled", documents[:5], documents[5:])
     with api.Recorder("a", "ruled") as each:
-        probe(each, "val", np.array(documents[5:]), np.ones((5, 31)))
+        probe(each, "val", np.array(documents[5:])[:, :32], np.ones((5, 31)))
     assert api.sql("select count(*) from losses").item() == 5 * 31
 
 
