@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 _display: "Progress | None" = None
+_noted: set[str] = set()
 
 
 def printable(text: object) -> str:
@@ -34,6 +35,7 @@ def shown() -> Iterator[None]:
             yield
         finally:
             _display = None
+            _noted.clear()
 
 
 @contextmanager
@@ -49,5 +51,7 @@ def bar(label: str, total: int | None = None) -> Iterator[Callable[..., None]]:
 
 
 def note(text: str) -> None:
-    if _display is not None:
+    """Once, however many of a sweep's runs say it."""
+    if _display is not None and text not in _noted:
+        _noted.add(text)
         _display.console.print(printable(text), markup=False, highlight=False, soft_wrap=True)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from altair.utils.schemapi import debug_mode
 
+from ...warehouse.outdated import has_old_probe
 from ...warehouse.relations import with_controls, with_retrains
 from ...warehouse.store import Warehouse
 from ..database import Database
@@ -38,6 +39,8 @@ def compose(
         run for run in runs if run not in curricula
     ]
     page.notices += [*old_probe_notices(database, runs), *state_notices(database)]
+    if any(map(has_old_probe, catalog.runs.values())):
+        page.stamp = "probed the old way"
     with debug_mode(False):  # checking each part of each chart against the schema takes seconds
         if len(models) > 1:
             add_comparison(

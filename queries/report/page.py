@@ -13,7 +13,7 @@ import polars.selectors as cs
 import vl_convert
 from jinja2 import Environment, FileSystemLoader
 
-from .marks import THEME
+from .marks import RED, THEME
 
 HERE = Path(__file__).parent
 
@@ -60,6 +60,7 @@ class Page:
     sections: list[Section] = field(default_factory=list)
     steps: list[int] = field(default_factory=list)
     datasets: dict[str, pl.DataFrame] = field(default_factory=dict)
+    stamp: str | None = None  # drawn into every chart, so that a saved picture carries it
 
     def chart(self, rows: pl.DataFrame) -> alt.Chart:
         """A chart of these rows. However many charts draw them, the page holds them once."""
@@ -77,6 +78,10 @@ class Page:
     def figures(self) -> list[Figure]:
         return [part for section in self.sections for part in section.parts if isinstance(part, Figure)]
 
+    def _spec(self, figure: Figure) -> dict[str, Any]:
+        title = {"text": self.stamp, "anchor": "end", "color": RED, "fontWeight": "normal"}
+        return figure.spec() | ({"title": title} if self.stamp else {})
+
     def html(self, version: str) -> str:
         templates = Environment(
             loader=FileSystemLoader(HERE), autoescape=True, trim_blocks=True, lstrip_blocks=True
@@ -84,7 +89,7 @@ class Page:
         templates.filters |= {"cell": cell, "kind": lambda part: type(part).__name__}
         templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
         drawing = {
-            "specs": [figure.spec() for figure in self.figures],
+            "specs": [self._spec(figure) for figure in self.figures],
             "datasets": {
                 name: _rounded(rows).to_dict(as_series=False) for name, rows in self.datasets.items()
             },
@@ -96,7 +101,7 @@ class Page:
     def pictures(self, format: str) -> Iterator[tuple[str, bytes]]:
         """Each figure at the last step, as a file's name and its `svg` or `png` bytes."""
         for number, figure in enumerate(self.figures, 1):
-            spec = figure.spec()
+            spec = self._spec(figure)
             used = set(re.findall(r"'name': '(rows\d+)'", str(spec)))
             spec["datasets"] = spec.get("datasets", {}) | {
                 name: _rounded(self.datasets[name]).to_dicts() for name in used

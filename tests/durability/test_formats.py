@@ -58,6 +58,7 @@ def test_a_run_of_format_1_is_marked_wherever_its_gap_is_shown(old):
         api.sql("from gap_by_frequency", runs=["study"])
     page = compose(old, ["study"], "")
     assert "probed the old way" in page.findings[0] and REMEDY in page.notices[0]
+    assert b"probed the old way" in next(page.pictures("svg"))[1]
     assert REMEDY in compose(old, ["imported", "study"], "").notices[0]
 
 
