@@ -1,5 +1,6 @@
 """The columns of every Parquet table of rows, in type names that both pyarrow and DuckDB know."""
 
+LEAST_LOSS = -1e-4  # a loss of zero, after rounding
 TRACE_STEPS_PER_NAT = 512  # rounding to these errs by under 0.001 nats
 
 ADDED_IN_FORMAT_2 = {"targets": ("sequence_hash", "sequence_pos")}

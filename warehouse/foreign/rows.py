@@ -10,8 +10,7 @@ import numpy as np
 from ...kernels.errors import GramgapError
 from ..corpus import Corpus
 from ..padding import padded_cells
-
-LEAST_LOSS = -1e-4  # a loss of zero, after rounding
+from ..schemas import LEAST_LOSS
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from ..corpus import SPLITS, Corpus
+from ..schemas import LEAST_LOSS
 from .loss_batches import Batch
 
 WHOLE = {"step": pl.Int32, "doc": pl.Int64, "pos": pl.Int64, "target": pl.Int64, "visible": pl.Int32}
@@ -58,7 +59,11 @@ class RowChecker:
             pointed = given.str.replace(",", ".", literal=True) if batch.decimal_comma else given
             exact = pointed.cast(pl.Float64, strict=False)
             values = exact.cast(WHOLE.get(name, pl.Float32), strict=False)
-            bad = (values != exact) | (values < 0) if name in WHOLE else ~values.is_finite() | (exact < -1e-4)
+            bad = (
+                (values != exact) | (values < 0)
+                if name in WHOLE
+                else ~values.is_finite() | (exact < LEAST_LOSS)
+            )
         if batch.decimal_comma and name == "loss":
             self._check_loss_marks(given, row)
         elif batch.decimal_comma and name in WHOLE:
