@@ -1,6 +1,7 @@
 """`NgramMemory` in somebody else's model: it saves, casts, clips and distributes as an embedding does."""
 
 import copy
+import gc
 import io
 import os
 import subprocess
@@ -283,7 +284,11 @@ def test_two_ranks_train_as_one_process_on_the_joined_batch(tmp_path):
         subprocess.Popen([sys.executable, __file__, rank, tmp_path], env=os.environ | loopback)
         for rank in "01"
     ]
-    assert [rank.wait() for rank in ranks] == [0, 0]
+    try:
+        assert [rank.wait(timeout=180) for rank in ranks] == [0, 0]
+    finally:
+        for rank in ranks:
+            rank.kill()
     for kind in KINDS:
         alone = model_of()
         train(alone, optimizers_of(alone, kind))
@@ -297,12 +302,18 @@ def train_as_rank(rank, folder):
         "gloo", f"file://{folder}/rendezvous", timedelta(seconds=120), world_size=2, rank=rank
     )
     for kind in KINDS:
-        model = model_of(seed=rank)  # rank 0's hashes must come along with its weights
-        optimizers, shared = optimizers_of(model, kind), nn.parallel.DistributedDataParallel(model)
-        train(shared, optimizers, INPUTS[rank::2])
-        assert not any(weight.grad.is_sparse for weight in model.parameters())  # which NCCL would refuse
-        torch.save(model.state_dict(), f"{folder}/{kind}-{rank}.pt")
+        torch.save(trained_together(rank, kind), f"{folder}/{kind}-{rank}.pt")
+    # A DDP that outlives its group ends gloo's threads while it holds the GIL, which they may be waiting for.
+    gc.collect()
     torch.distributed.destroy_process_group()
+
+
+def trained_together(rank, kind):
+    model = model_of(seed=rank)  # rank 0's hashes must come along with its weights
+    optimizers, shared = optimizers_of(model, kind), nn.parallel.DistributedDataParallel(model)
+    train(shared, optimizers, INPUTS[rank::2])
+    assert not any(weight.grad.is_sparse for weight in model.parameters())  # which NCCL would refuse
+    return model.state_dict()
 
 
 if __name__ == "__main__":
