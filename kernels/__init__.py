@@ -1,4 +1,4 @@
-"""Compiled loops: keys, counting, lookup, row hashing and sparse updates."""
+"""Compiled loops: keys, counting, lookup, matching, smoothing, row hashing and sparse updates."""
 
 import sys
 from importlib.machinery import PathFinder

@@ -11,9 +11,11 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
+Int = int | np.integer  # a kernel is compiled once for each type, so callers inside one widen theirs
 
 
 def kernel(**options: Any) -> Callable[[F], F]:

@@ -42,6 +42,26 @@ def window(borders: np.ndarray, start: int, stop: int, order: int) -> tuple[slic
     return slice(start, stop), np.concatenate([[start], inner, [stop]]).astype(np.int64) - start
 
 
+def backward(
+    tokens: np.ndarray, borders: np.ndarray, start: int, stop: int, order: int, mark: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Tokens and borders whose keys are the targets from `start` to `stop` with contexts, newest first.
+
+    `mark` fills a context that reaches the start of its document.
+    """
+    firsts = start + window(borders, start, stop, 0)[1][:-1]
+    floors = borders[np.searchsorted(borders[:-1], firsts, "right") - 1]
+    before = firsts[:, None] - np.arange(order, 0, -1)
+    dtype = np.promote_types(tokens.dtype, np.min_scalar_type(mark))
+    leads = np.where(before < floors[:, None], dtype.type(mark), tokens[np.maximum(before, 0)])
+    led = np.insert(
+        tokens[start:stop].astype(dtype, copy=False), np.repeat(firsts - start, order), leads.ravel()
+    )
+    return led[::-1].copy(), len(led) - np.append(firsts - start + order * np.arange(len(firsts)), len(led))[
+        ::-1
+    ]
+
+
 def _plan(packing: Packing, tokens: int = 1 << 40) -> tuple[int, int, np.dtype]:
     """How many leading bits choose a bucket, what it holds for each key, and in which type."""
     first = packing.bits * int(packing.widths[0])

@@ -21,7 +21,7 @@ class Packing:
     def __post_init__(self) -> None:
         if not 1 <= self.order <= MAX_ORDER:
             raise GramgapError(f"An order of {self.order} cannot be counted. Choose 1 to {MAX_ORDER}.")
-        if not 1 <= self.vocab_size <= MAX_VOCAB_SIZE:
+        if not 1 <= self.vocab_size <= MAX_VOCAB_SIZE + 1:  # with a start token
             raise GramgapError(f"A vocabulary must hold 1 to 2^31 - 1 tokens, not {self.vocab_size:,}.")
 
     @property

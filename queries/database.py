@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from ..kernels.errors import GramgapError
-from ..warehouse.catalog import Catalog, Row, Source
+from ..warehouse.catalog import Catalog, Row
+from ..warehouse.schemas import NO_EXTENSIONS
+from ..warehouse.sources import Source, Sources
 from ..warehouse.store import Warehouse
 from .bins import bin_definitions
 from .parsing import EVERYTHING, literal, names_used
@@ -42,24 +44,25 @@ class Database:
         order: int | None = None,
         bins: Sequence[int] | None = None,
         seed: int = 0,
+        keep_leaked: bool = False,
     ) -> None:
         warehouse.require()
-        self.catalog = Catalog(warehouse, runs, order)
-        self._sources = self.catalog.sources()
+        self.catalog = Catalog(warehouse, runs, order, keep_leaked)
+        self._sources = Sources(self.catalog).by_name()
         self._definitions = definitions() | bin_definitions(bins)
         self._created: set[str] = set()
         self._spill = tempfile.TemporaryDirectory(prefix="gramgap-")
         self.connection = duckdb.connect(
             config={
-                "autoinstall_known_extensions": False,  # nothing connects out
-                "autoload_known_extensions": False,
+                **NO_EXTENSIONS,
                 "python_enable_replacements": False,
                 "temp_directory": self._spill.name,
             }
         )
         self.connection.execute(
             "set enable_progress_bar = false; set parquet_metadata_cache = true;"
-            f"set variable seed = {int(seed) % 2**32}; set variable pools = {POOLS}"
+            f"set variable seed = {int(seed) % 2**32}; set variable pools = {POOLS};"
+            f"set variable keep_leaked = {bool(keep_leaked)}"
         )
 
     def frame(
@@ -84,7 +87,7 @@ class Database:
 
     @property
     def has_read_probes(self) -> bool:
-        return any(name.endswith("_scores") for name in self._created)
+        return any(name.endswith(("_scores", "_matches")) for name in self._created)
 
     def keep(self, *views: str) -> None:
         """Compute views once, for all the queries that follow."""

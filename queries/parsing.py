@@ -9,7 +9,7 @@ from typing import Any
 
 import duckdb
 
-EVERYTHING = "*"  # used by a query that lists the tables
+EVERYTHING = "every table"  # used by a query that lists them; no word or operator is spelled so
 
 
 def literal(value: str) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from .layout import TOKENIZER
 from .store import Artefact, Warehouse
 
 if TYPE_CHECKING:
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 
 SplitName = Literal["train", "val"]
 SPLITS: tuple[SplitName, ...] = ("train", "val")
-TOKENIZER = "tokenizer.json"
 
 DOCUMENTS = pa.schema(
     [
@@ -74,6 +74,11 @@ class Corpus:
     @classmethod
     def open(cls, warehouse: Warehouse, name: str) -> "Corpus":
         return cls(name, warehouse.named("corpora", name))
+
+    @classmethod
+    def of_run(cls, warehouse: Warehouse, run: str) -> "Corpus":
+        name = warehouse.record("runs", run)["corpus"]
+        return cls(name, warehouse.get("corpora", warehouse.named("runs", run)["corpus_id"]))
 
     @property
     def id(self) -> str:

@@ -16,12 +16,13 @@ from ..kernels.keys import Packing
 from ..kernels.lookup import Counts, search
 from .corpus import Corpus
 from .files import fingerprint
+from .jobs import HERE, Jobs
 from .partitions import key_columns, read_partition, write_partition
-from .spill import Map, write_counts
+from .spill import write_counts
 from .store import Artefact, Warehouse
 
 INDEX = "index.parquet"  # the first row of every row group of every partition
-DEFAULT_MEMORY = 4_000_000_000
+READ_TOGETHER = 16  # row groups
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,9 @@ class StoredCounts:
 
     def parts(self) -> Iterator[Counts]:
         """All of it, a row group at a time."""
-        return map(self._read, range(len(self._row_groups)))
+        numbers = range(len(self._row_groups))
+        for first in numbers[::READ_TOGETHER]:
+            yield from on_all_cores(self._read, numbers[first : first + READ_TOGETHER])
 
     def load(self) -> Counts:
         return Counts.joined(self.packing, on_all_cores(self._read, range(len(self._row_groups))))
@@ -77,21 +80,32 @@ class StoredCounts:
 
 
 def count_corpus(
-    warehouse: Warehouse,
-    corpus: Corpus,
-    order: int,
-    *,
-    with_target: bool = False,
-    memory: int = DEFAULT_MEMORY,
-    map: Map = map,
+    warehouse: Warehouse, corpus: Corpus, order: int, *, with_target: bool = False, jobs: Jobs = HERE
 ) -> StoredCounts:
-    """Count, unless it has been done. `map(function, jobs)` runs jobs of at most `memory` bytes each."""
-    packing = Packing(order, corpus.vocab_size, with_target)
+    """Count, unless it has been done."""
+    return _count(warehouse, corpus, Packing(order, corpus.vocab_size, with_target), False, jobs)
 
+
+def count_both(
+    warehouse: Warehouse, corpus: Corpus, order: int, jobs: Jobs = HERE
+) -> tuple[StoredCounts, StoredCounts]:
+    """What every run needs: the counts of contexts, and of contexts with their targets."""
+    contexts = count_corpus(warehouse, corpus, order, jobs=jobs)
+    return contexts, count_corpus(warehouse, corpus, order, with_target=True, jobs=jobs)
+
+
+def count_backward(warehouse: Warehouse, corpus: Corpus, order: int, jobs: Jobs = HERE) -> StoredCounts:
+    """Every target with its context, newest token first. The id past the vocabulary is a document's start."""
+    return _count(warehouse, corpus, Packing(order, corpus.vocab_size + 1, True), True, jobs)
+
+
+def _count(
+    warehouse: Warehouse, corpus: Corpus, packing: Packing, is_backward: bool, jobs: Jobs
+) -> StoredCounts:
     def write(draft: Path) -> dict[str, Any]:
         work = draft / uuid.uuid4().hex  # a job left running by a killed attempt cannot write into it
         work.mkdir()
-        partitions = write_counts(work, corpus, packing, memory, map)
+        partitions = write_counts(work, corpus, packing, is_backward, jobs)
         for partition in partitions:
             (work / partition.name).rename(draft / partition.name)
         shutil.rmtree(work)
@@ -99,19 +113,15 @@ def count_corpus(
         return {
             "corpus": corpus.id,
             "tokenizer": corpus.tokenizer_fingerprint,
-            "vocab_size": corpus.vocab_size,
-            "order": order,
-            "with_target": with_target,
+            "vocab_size": packing.vocab_size,
+            "order": packing.order,
+            "with_target": packing.with_target,
+            "backward": is_backward,
             "columns": key_columns(packing),
             "contexts": sum(partition.contexts for partition in partitions),
             "instances": sum(partition.instances for partition in partitions),
             "partitions": {partition.name: len(partition.firsts) for partition in partitions},
         }
 
-    id = fingerprint("counts", corpus.id, order, with_target)
+    id = fingerprint("backward" if is_backward else "counts", corpus.id, packing.order, packing.with_target)
     return StoredCounts(warehouse.build("counts", id, write, [corpus.artefact])).check(corpus)
-
-
-def count_both(warehouse: Warehouse, corpus: Corpus, order: int) -> tuple[StoredCounts, StoredCounts]:
-    """What every run needs: the counts of contexts, and of contexts with their targets."""
-    return count_corpus(warehouse, corpus, order), count_corpus(warehouse, corpus, order, with_target=True)

@@ -1,4 +1,4 @@
-"""A corpus cut down to a token budget, so that r never includes text left out of training."""
+"""Corpora made from another, so that counts never include text that training left out."""
 
 from pathlib import Path
 from typing import Any
@@ -7,9 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from ..kernels.errors import GramgapError
-from .corpus import TOKENIZER, Corpus, documents_file, tokens_file, write_documents
-from .files import fingerprint, link_or_copy
+from .corpus import SPLITS, Corpus, documents_file, tokens_file, write_documents
+from .files import digest, fingerprint, link_or_copy
+from .layout import TOKENIZER
 from .store import Artefact, Warehouse
+
+BLOCKS_AT_ONCE = 1 << 20
 
 
 def within_budget(warehouse: Warehouse, corpus: Corpus, tokens: int) -> Corpus:
@@ -28,6 +31,27 @@ def within_budget(warehouse: Warehouse, corpus: Corpus, tokens: int) -> Corpus:
     )
     warehouse.give_name("corpora", name, id)
     return Corpus(name, artefact)
+
+
+def of_blocks(warehouse: Warehouse, corpus: Corpus, places: np.ndarray, order: int) -> Corpus:
+    """Each train target at `places` with its context, as a document. It has no val and no name."""
+
+    def write(folder: Path) -> dict[str, Any]:
+        for split, targets in zip(SPLITS, (places, places[:0]), strict=True):
+            with (folder / tokens_file(split)).open("wb") as file:
+                for some in np.array_split(targets, 1 + len(targets) // BLOCKS_AT_ONCE):
+                    file.write(corpus.train.tokens[some[:, None] + np.arange(-order, 1)].tobytes())
+            same = {"length": order + 1, "source": None, "continues": False}
+            columns = {name: pa.repeat(value, len(targets)) for name, value in same.items()}
+            write_documents(folder, split, pa.table({"doc": np.arange(len(targets)), **columns}))
+        return {
+            "vocab_size": corpus.vocab_size,
+            "documents": {"train": len(places), "val": 0},
+            "tokens": {"train": len(places) * (order + 1), "val": 0},
+        }
+
+    id = fingerprint("blocks", corpus.id, order, digest(places))
+    return Corpus(corpus.name, warehouse.build("corpora", id, write, [corpus.artefact]))
 
 
 def budget_notice(warehouse: Warehouse, corpus: Artefact) -> str | None:

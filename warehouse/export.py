@@ -7,8 +7,9 @@ from typing import BinaryIO
 import numpy as np
 
 from ..kernels.errors import GramgapError
-from .corpus import SPLITS, TOKENIZER, Corpus, Split, token_dtype
+from .corpus import SPLITS, Corpus, Split, token_dtype
 from .files import replacing
+from .layout import TOKENIZER
 from .readers.binary import CHUNK
 
 

@@ -29,6 +29,18 @@ def with_controls(warehouse: Warehouse, runs: Sequence[str]) -> list[str]:
     )
 
 
+def probes_of(run: Artefact) -> list[str]:
+    """The samples that its gaps are of."""
+    return sorted({file["sample"] for file in run["files"].values() if file["table"] == "scores"})
+
+
+def baseline_of(warehouse: Warehouse, name: str) -> str | None:
+    """The name of the run's count baseline, if it has one."""
+    counts = warehouse.record("runs", name).get("counts")
+    is_there = counts and warehouse.has_name("runs", counts)
+    return counts if is_there and warehouse.record("runs", str(counts)).get("baseline_of") == name else None
+
+
 def retrains_of(run: Artefact, record: Mapping[str, Any]) -> dict[str, str]:
     """By pathway, the variant that lacks it."""
     return run.manifest.get("retrains", {}) | record.get("retrains", {})

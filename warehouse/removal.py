@@ -6,11 +6,15 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from ..kernels.errors import GramgapError
-from .catalog import Catalog, writer_lock
+from .catalog import Catalog
+from .layout import writer_lock
+from .relations import baseline_of
 from .store import KINDS, NOUNS, Artefact, Kind, NamedKind, Warehouse
 
 Key = tuple[Kind, str]
 Name = tuple[NamedKind, str]
+
+OF_SAMPLES = "frequencies", "matches", "baselines"  # these go with their sample, and never keep it
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,9 @@ def plan_removal(warehouse: Warehouse, names: Sequence[str], kind: NamedKind | N
         (each, name): record for each in NOUNS for name, record in warehouse.names(each).items()
     }
     asked: list[Name] = [(_kind_of(warehouse, records, name, kind), name) for name in dict.fromkeys(names)]
+    for counts in [baseline_of(warehouse, name) for each, name in asked if each == "runs"]:
+        if counts and ("runs", counts) not in asked:
+            asked.append(("runs", counts))
     left: dict[Name, dict] = {key: record for key, record in records.items() if key not in asked}
     stored: dict[Key, Artefact | None] = {(each, id): None for each in KINDS for id in warehouse.ids(each)}
     for key in stored:
@@ -62,9 +69,9 @@ def plan_removal(warehouse: Warehouse, names: Sequence[str], kind: NamedKind | N
         if key[0] == "runs" and (run := stored.get(key)) and Catalog(warehouse).state(run) == "running":
             raise GramgapError("That is in use by a run that is still going. Stop it first.")
 
-    wanted = {need for key in stored if key not in doomed and key[0] != "frequencies" for need in needs[key]}
+    wanted = {need for key in stored if key not in doomed and key[0] not in OF_SAMPLES for need in needs[key]}
     doomed |= {need for key in doomed & stored.keys() for need in needs[key] if need[0] == "samples"} - wanted
-    doomed |= {key for key in stored if key[0] == "frequencies" and needs[key] & doomed}
+    doomed |= {key for key in stored if key[0] in OF_SAMPLES and needs[key] & doomed}
     artefacts = sorted(doomed & stored.keys(), key=lambda key: (-KINDS.index(key[0]), -len(needs[key])))
     size = sum(path.stat().st_size for key in artefacts for path in warehouse.folder(*key).iterdir())
     derived: list[Name] = [key for key, record in left.items() if (key[0], record["id"]) in doomed]

@@ -16,9 +16,9 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from ..kernels.errors import GramgapError
-from .catalog import writer_lock
 from .corpus import Corpus
 from .files import checksum, fingerprint, link_or_copy, seal, write_manifest
+from .layout import writer_lock
 from .rows import Columns, round_for_trace, write_rows
 from .store import MANIFEST, Artefact, Warehouse
 

@@ -1,6 +1,6 @@
 """Samples: who a set of scored targets are, written once, and their contexts and r, written once an order."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..kernels.limits import MAX_ORDER
-from .catalog import FREQUENCIES, OWN_TOKENS, TARGETS, TRIALS, frequencies_id
 from .corpus import Corpus, SplitName
 from .counts import count_both
 from .files import fingerprint
+from .jobs import HERE, Jobs
+from .layout import FREQUENCIES, OWN_TOKENS, TARGETS, TRIALS, frequencies_id
 from .rows import ROW_GROUP, Columns, write_rows
 from .store import Artefact, Warehouse
 from .units import Units
@@ -78,16 +79,41 @@ def _located(corpus: Corpus, origin: SplitName, chunks: Iterable[Columns]) -> It
         yield {**chunk, "doc": doc, "unit": units.of(doc), "pos": np.ma.array(pos, mask=separator)}
 
 
-def store_frequencies(warehouse: Warehouse, sample: Artefact, order: int) -> Artefact:
+def origin_tokens(corpus: Corpus, sample: Artefact) -> np.ndarray:
+    """What the sample's places index."""
+    if sample["origin"] == "own":
+        return np.asarray(np.load(sample.path(OWN_TOKENS), mmap_mode="r"))
+    return corpus.split(sample["origin"]).tokens
+
+
+def read_targets(sample: Artefact, *columns: str) -> dict[str, np.ndarray]:
+    """By idx, with -1 where a value is unknown, or the sample's format lacks the column."""
+    table = pq.ParquetFile(sample.path(TARGETS)).read(["idx", *columns])
+    stored = {name: table[name].fill_null(-1).to_numpy() for name in table.column_names}
+    return {name: stored[name] if name in stored else np.full(len(table), -1) for name in columns}
+
+
+def in_batches(samples: Sequence[Artefact], most_targets: int) -> Iterator[list[Artefact]]:
+    """A larger sample is a batch by itself."""
+    batch, targets = [], 0
+    for sample in samples:
+        size = pq.ParquetFile(sample.path(TARGETS)).metadata.num_rows
+        if batch and targets + size > most_targets:
+            yield batch
+            batch, targets = [], 0
+        batch.append(sample)
+        targets += size
+    if batch:
+        yield batch
+
+
+def store_frequencies(warehouse: Warehouse, sample: Artefact, order: int, jobs: Jobs = HERE) -> Artefact:
     """Each target's context, its r, and how often this very target followed it (`r_target`)."""
 
     def write(folder: Path) -> dict[str, Any]:
         corpus = Corpus(sample["corpus"], warehouse.get("corpora", sample["corpus"]))
-        contexts, pairs = count_both(warehouse, corpus, order)
-        own = sample["origin"] == "own"
-        tokens = (
-            np.load(sample.path(OWN_TOKENS), mmap_mode="r") if own else corpus.split(sample["origin"]).tokens
-        )
+        contexts, pairs = count_both(warehouse, corpus, order, jobs)
+        tokens = origin_tokens(corpus, sample)
 
         def describe(batch: pa.RecordBatch) -> Columns:
             whole = batch["depth"].to_numpy() >= order

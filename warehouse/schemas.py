@@ -2,6 +2,8 @@
 
 LEAST_LOSS = -1e-4  # a loss of zero, after rounding
 TRACE_STEPS_PER_NAT = 512  # rounding to these errs by under 0.001 nats
+# For DuckDB, which would download them.
+NO_EXTENSIONS = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 
 ADDED_IN_FORMAT_2 = {"targets": ("sequence_hash", "sequence_pos")}
 
@@ -22,6 +24,16 @@ SCHEMAS: dict[str, dict[str, str]] = {
     },
     # What the counts of one order say about a sample. `unit` is repeated, so that a gap takes one join.
     "frequencies": {"idx": "int64", "context": "int32[]", "r": "int64", "r_target": "int64", "unit": "int64"},
+    # What the train split holds of the text around a probe's targets, and how many bytes each stands for.
+    "matches": {
+        "idx": "int64",
+        "match": "int16",
+        "repeat": "int16",
+        "copied": "bool",
+        "part": "int64",
+        "bytes": "int32",
+    },
+    "vocabulary": {"id": "int32", "text": "string", "raw": "binary", "bytes": "int32"},
     # Scores. The manifest gives each file's sample, and an audit's gives its condition.
     "scores": {"step": "int32", "idx": "int64", "loss": "float"},
     "trace": {"step": "int32", "idx": "int64", "rounded_loss": "int32"},

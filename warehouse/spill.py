@@ -3,27 +3,24 @@
 A job is plain references and writes its files whole or not at all, so it can run anywhere, and twice.
 """
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow.parquet as pq
 
 from ..kernels.compiled import on_all_cores
-from ..kernels.count import bytes_per_token, count, window
+from ..kernels.count import backward, bytes_per_token, count, window
 from ..kernels.keys import Packing
 from ..kernels.lookup import Counts, search
 from ..kernels.merge import merge
 from .corpus import Corpus, documents_file, token_dtype, tokens_file
 from .files import replacing
+from .jobs import Jobs
 from .partitions import Partition, write_partition
 
-Map = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
-
-INTERPRETER = 300_000_000  # bytes that Python, numba, pyarrow and their buffers take
 PARTITION = 1 << 20  # rows, where nothing is spilled
 TOGETHER = 8  # partitions that one job merges, on as many cores
 
@@ -34,17 +31,22 @@ class Chunk:
 
     folder: Path
     packing: Packing
+    is_backward: bool
     tokens: Path
+    dtype: np.dtype
     start: int
     stop: int
     stride: int  # of the keys that stand for its spill when key ranges are chosen
 
     def count(self) -> Counts:
-        packing = self.packing
-        borders = np.memmap(self.folder / "borders", np.int64, "r")
-        stretch, borders = window(borders, self.start, self.stop, packing.order)
-        dtype = token_dtype(packing.vocab_size)
-        tokens = np.memmap(self.tokens, dtype, "r")[stretch] if self.stop else np.empty(0, dtype)
+        packing, borders = self.packing, np.memmap(self.folder / "borders", np.int64, "r")
+        tokens = np.asarray(np.memmap(self.tokens, self.dtype, "r")) if self.stop else np.empty(0, self.dtype)
+        if self.is_backward:
+            mark = packing.vocab_size - 1
+            tokens, borders = backward(tokens, borders, self.start, self.stop, packing.order, mark)
+        else:
+            stretch, borders = window(borders, self.start, self.stop, packing.order)
+            tokens = tokens[stretch]
         return count(tokens, borders, packing.order, packing.vocab_size, with_target=packing.with_target)
 
 
@@ -72,27 +74,29 @@ class KeyRanges:
     bounds: list[tuple[int, tuple[np.ndarray | None, np.ndarray | None]]]
 
 
-def write_counts(folder: Path, corpus: Corpus, packing: Packing, memory: int, map: Map) -> list[Partition]:
+def write_counts(
+    folder: Path, corpus: Corpus, packing: Packing, is_backward: bool, jobs: Jobs
+) -> list[Partition]:
     """Leave the partitions in `folder`, among working files, and list them in key order."""
     tokens, total = corpus.artefact.path(tokens_file("train")), corpus.artefact["tokens"]["train"]
-    budget = max(memory - INTERPRETER, memory // 4)
-    borders = _write_borders(folder / "borders", corpus)
+    borders, dtype = _write_borders(folder / "borders", corpus), token_dtype(corpus.vocab_size)
     per_token = bytes_per_token(packing) + token_dtype(packing.vocab_size).itemsize
-    chunks = 1 + (total * per_token + 32 * borders) // budget
-    rows = max(budget // (TOGETHER * 32 * (packing.words + 1)), 1)  # a merge holds each up to four times
-    stride = max(rows // (4 * chunks), 1)
-    cuts = [total * i // chunks for i in range(chunks + 1)]
-    jobs = [Chunk(folder, packing, tokens, start, stop, stride) for start, stop in pairwise(cuts)]
-    if chunks == 1:
-        return list(chain.from_iterable(map(count_whole, jobs)))
+    per_border = 32 + 32 * packing.order if is_backward else 32  # each is given a whole context
+    pieces = 1 + (total * per_token + per_border * borders) // jobs.budget
+    rows = max(jobs.budget // (TOGETHER * 32 * (packing.words + 1)), 1)  # a merge holds each up to four times
+    stride = max(rows // (4 * pieces), 1)
+    cuts = pairwise(total * i // pieces for i in range(pieces + 1))
+    chunks = [Chunk(folder, packing, is_backward, tokens, dtype, start, stop, stride) for start, stop in cuts]
+    if pieces == 1:
+        return list(chain.from_iterable(jobs.map(count_whole, chunks)))
 
-    spills, samples = zip(*map(spill_chunk, jobs), strict=True)
+    spills, samples = zip(*jobs.map(spill_chunk, chunks), strict=True)
     spills = [spill for spill in spills if spill.rows]
     bounds = list(enumerate(pairwise([None, *_even_cuts(merge(list(samples)), rows // stride), None])))
     ranges = [
         KeyRanges(folder, packing, spills, bounds[i : i + TOGETHER]) for i in range(0, len(bounds), TOGETHER)
     ]
-    return list(chain.from_iterable(map(merge_ranges, ranges)))
+    return list(chain.from_iterable(jobs.map(merge_ranges, ranges)))
 
 
 def _write_borders(path: Path, corpus: Corpus) -> int:

@@ -17,9 +17,12 @@ from .files import damaged, read_json, seal, sync, write_json, write_manifest
 
 FORMAT = 2
 MANIFEST = "manifest.json"
+LONGEST_NAME = 200  # bytes
 ID, NAME = re.compile(r"[0-9a-f]{20}"), re.compile(r"\w[\w.,=+@ -]*")
 
-Kind = Literal["corpora", "counts", "samples", "frequencies", "runs", "audits"]
+Kind = Literal[
+    "corpora", "vocabularies", "counts", "samples", "frequencies", "matches", "baselines", "runs", "audits"
+]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 NamedKind = Literal["corpora", "runs"]
 NOUNS: dict[NamedKind, str] = {"corpora": "corpus", "runs": "run"}
@@ -245,9 +248,9 @@ WarehouseLike = Warehouse | str | os.PathLike[str] | None
 
 
 def check_name(name: str) -> str:
-    if not NAME.fullmatch(name) or len(name.encode()) > 200:
+    if not NAME.fullmatch(name) or len(name.encode()) > LONGEST_NAME:
         raise GramgapError(
             f"{name[:60]!r} cannot be a name. Start with a letter or digit, go on with letters, digits, "
-            "spaces or . , = + @ _ -, and stay within 200 bytes."
+            f"spaces or . , = + @ _ -, and stay within {LONGEST_NAME} bytes."
         )
     return name

@@ -8,15 +8,18 @@ from typing import Any
 
 from ..kernels.compiled import on_all_cores
 from ..kernels.errors import GramgapError
-from .catalog import frequencies_id
 from .files import checksum, manifest_seal, read_json
+from .layout import frequencies_id
 from .store import KINDS, MANIFEST, NOUNS, Artefact, Kind, Warehouse
 
 MAKERS: dict[Kind, str] = {
     "corpora": "the `gramgap ingest` or `gramgap run` that made it",
+    "vocabularies": "`gramgap reanalyze`",
     "counts": "`gramgap count`, or the command that used it",
     "samples": "the command that made its run",
     "frequencies": "`gramgap reanalyze`",
+    "matches": "`gramgap reanalyze`",
+    "baselines": "`gramgap reanalyze`",
     "runs": "the command that made it",
     "audits": "`gramgap audit`",
 }

@@ -18,11 +18,13 @@ if TYPE_CHECKING:
     from ..sweep import read_sweep as read_sweep
     from .audits import audit as audit
     from .audits import retrain as retrain
+    from .comparing import compare as compare
     from .corpora import builtin_corpus as builtin_corpus
     from .corpora import export_corpus as export_corpus
     from .corpora import ingest as ingest
     from .corpora import synthetic_corpus as synthetic_corpus
     from .counting import count as count
+    from .counting import estimate_leaks as estimate_leaks
     from .counting import lookup as lookup
     from .curricula import audit_state as audit_state
     from .curricula import curriculum as curriculum
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     from .curricula import train_curriculum as train_curriculum
     from .importing import import_losses as import_losses
     from .queries import headline as headline
+    from .queries import leak_summary as leak_summary
     from .queries import runs as runs
     from .queries import sql as sql
     from .reanalysis import reanalyze as reanalyze
@@ -58,10 +61,11 @@ _NAMES = {
     "..config": "configure configure_curriculum",
     "..sweep": "read_sweep",
     ".corpora": "builtin_corpus export_corpus ingest synthetic_corpus",
-    ".counting": "count lookup",
+    ".counting": "count estimate_leaks lookup",
     ".training": "dry_run train",
     ".study": "check_study default_name run settings_of train_with_control",
-    ".queries": "headline runs sql",
+    ".queries": "headline leak_summary runs sql",
+    ".comparing": "compare",
     ".reports": "report",
     ".reanalysis": "reanalyze",
     ".audits": "audit retrain",

@@ -19,6 +19,7 @@ from ...warehouse.relations import note_retrain
 from ...warehouse.runs import checkpoints
 from ...warehouse.store import Artefact, Warehouse, WarehouseLike
 from .. import progress
+from ..analysis import match_run
 from ..training.checkpoints import load
 from ..training.plan import Plan
 from .training import check_run, train_planned
@@ -78,6 +79,7 @@ def audit(
             pathways or _every_pathway(model),
             modes,
         )
+    match_run(warehouse, run)
 
 
 def _every_pathway(model: GPT) -> list[str]:

@@ -16,6 +16,7 @@ from ...warehouse.ingestion.synthetic import MarkovSource
 from ...warehouse.ingestion.writer import Writer
 from ...warehouse.readers.records import Reading
 from ...warehouse.store import Warehouse, WarehouseLike, check_name
+from ...warehouse.vocabulary import store_vocabulary
 from ..progress import bar
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -106,6 +107,7 @@ def _shown(name: str, write: Write) -> Callable[[Path], dict[str, Any]]:
 
 def _publish(warehouse: Warehouse, name: str, id: str, write: Write) -> Corpus:
     warehouse.check_free("corpora", name, id)
-    artefact = warehouse.build("corpora", id, _shown(name, write))
+    corpus = Corpus(name, warehouse.build("corpora", id, _shown(name, write)))
+    store_vocabulary(warehouse, corpus)
     warehouse.give_name("corpora", name, id)
-    return Corpus(name, artefact)
+    return corpus

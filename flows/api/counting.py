@@ -1,23 +1,20 @@
 """Exact counts of contexts, and r for any text."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...kernels.errors import GramgapError
 from ...warehouse.corpus import Corpus
 from ...warehouse.counts import StoredCounts, count_corpus
-from ...warehouse.spill import Map
+from ...warehouse.jobs import Map
+from ...warehouse.matching import estimate
 from ...warehouse.store import Warehouse, WarehouseLike
-from ..progress import bar
+from ..jobs import shown_jobs
 
 if TYPE_CHECKING:
     import polars as pl
-
-LEAST_MEMORY = 1_000_000
-PHASES = {"count_whole": "count", "spill_chunk": "spill", "merge_ranges": "merge"}
 
 
 def count(
@@ -34,17 +31,14 @@ def count(
     `with_target` counts each context together with its target. What outgrows `memory` spills to disk.
     """
     warehouse = Warehouse(warehouse)
-    corpus = _opened(warehouse, corpus)
+    jobs = shown_jobs(f"{'pairs' if with_target else 'contexts'}, order {order}", memory, map)
+    return count_corpus(warehouse, _opened(warehouse, corpus), order, with_target=with_target, jobs=jobs)
 
-    def shown(work: Callable[[Any], Any], jobs: list[Any]) -> Iterator[Any]:
-        with bar(
-            f"{PHASES[work.__name__]} {'pairs' if with_target else 'contexts'}, order {order}", len(jobs)
-        ) as update:
-            for done, result in enumerate(map(work, jobs), 1):
-                update(done)
-                yield result
 
-    return count_corpus(warehouse, corpus, order, with_target=with_target, memory=_bytes(memory), map=shown)
+def estimate_leaks(corpus: Corpus | str, *, warehouse: WarehouseLike = None) -> estimate.LeakEstimate:
+    """Of a sample of val documents, how many are mostly copied from train. It takes one pass over train."""
+    corpus = Corpus.open(Warehouse(warehouse), corpus) if isinstance(corpus, str) else corpus
+    return estimate.estimate_leaks(corpus, shown_jobs("val against train"))
 
 
 def lookup(
@@ -86,14 +80,3 @@ def _token_ids(corpus: Corpus, text: str | Sequence[int] | np.ndarray) -> list[i
         if not (isinstance(id, int | np.integer) and 0 <= id < corpus.vocab_size):
             raise GramgapError(f"{id} is no token id of {corpus.name!r}. Give 0 to {corpus.vocab_size - 1}.")
     return [int(id) for id in text]
-
-
-def _bytes(memory: str | int) -> int:
-    size = re.fullmatch(r"(\d{1,18}(?:\.\d+)?) *(?:([kmgt])(i?))?b?", str(memory).strip().lower())
-    if not size:
-        raise GramgapError(f"{memory!r} is not an amount of memory. Write it as 4GB, 1.5GiB or 800MB.")
-    number, prefix, binary = size.groups()
-    total = int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " "))
-    if total < LEAST_MEMORY:
-        raise GramgapError(f"Counting needs at least 1MB of memory, not {total:,} bytes. Write it as 4GB.")
-    return total

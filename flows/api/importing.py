@@ -1,6 +1,5 @@
 """Bring in losses that another tool computed."""
 
-import hashlib
 import os
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,20 +11,21 @@ import numpy as np
 from ...kernels.errors import GramgapError
 from ...kernels.keys import Packing
 from ...models.settings import require
-from ...warehouse.catalog import writer_lock
 from ...warehouse.corpus import SPLITS, Corpus, SplitName
 from ...warehouse.counts import count_corpus
-from ...warehouse.files import fingerprint
+from ...warehouse.files import digest, fingerprint
 from ...warehouse.foreign.provenance import Provenance
 from ...warehouse.foreign.rows import Marks, ScoredRows
 from ...warehouse.foreign.storing import first_copies, store_rows
+from ...warehouse.layout import writer_lock
 from ...warehouse.readers.losses import read_loss_probes
 from ...warehouse.readers.probe_file import read_probe_file
 from ...warehouse.relations import check_control
 from ...warehouse.runs import RunWriter, corpus_facts
 from ...warehouse.samples import store_frequencies, store_sample
 from ...warehouse.store import Artefact, Warehouse, WarehouseLike
-from ..training.samples import digest, stream
+from ..analysis import analyse_run
+from ..training.samples import stream
 
 Probe = tuple[int, Artefact, np.ndarray, np.ndarray]  # the step, the sample, and idx and loss of its targets
 
@@ -78,6 +78,7 @@ def import_losses(
         warehouse.build("runs", id, lambda _: facts, [corpus.artefact])
         targets = _add_probes(RunWriter(warehouse, id), name, chain([first], probes))
         warehouse.give_name("runs", name, id, corpus=corpus.name, **({"control": control} if control else {}))
+        analyse_run(warehouse, name)
     return targets
 
 
@@ -85,16 +86,16 @@ def _add_probes(writer: RunWriter, name: str, probes: Iterator[Probe]) -> int:
     """All of them enter the run at once, or none does."""
     known, targets = dict(writer.run["probes"]), 0
     for step, sample, idx, losses in probes:
-        key, digest = f"{sample['split']} probe at step {step}", hashlib.sha256(losses.data).hexdigest()
+        key, ours = f"{sample['split']} probe at step {step}", digest(losses)
         targets += len(losses)
         if key in known:
             their_sample, their_digest = known[key]
             alike = their_sample == sample.id or writer.warehouse.get("samples", their_sample).format == 1
             require(
-                alike and their_digest == digest, f"{name} already has another {key}. Choose another --name."
+                alike and their_digest == ours, f"{name} already has another {key}. Choose another --name."
             )
             continue
-        known[key] = [sample.id, digest]
+        known[key] = [sample.id, ours]
         writer.add("scores", step, {"idx": idx, "loss": losses}, sample)
         if sample["split"] == "val":
             writer.add("steps", step, {"val_loss": losses.mean(dtype=np.float64)})

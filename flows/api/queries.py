@@ -1,10 +1,12 @@
 """Ask the warehouse. Nothing here writes, or loads torch."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ...queries.database import Database
+from ...queries.leaks import leak_caveat, leak_finding
+from ...warehouse.catalog import Catalog
 from ...warehouse.outdated import has_old_probe, old_probe_notice
 from ...warehouse.relations import with_controls
 from ...warehouse.store import Warehouse, WarehouseLike
@@ -21,20 +23,45 @@ def sql(
     order: int | None = None,
     bins: Sequence[int] | None = None,
     seed: int = 0,
+    keep_leaked: bool = False,
     warehouse: WarehouseLike = None,
 ) -> "pl.DataFrame":
     """Run DuckDB SQL over the views.
 
     `runs` hides all others, though a paired view still reads their controls and retrains. `order` groups
     by another context order, `bins` are lower edges of r, and `seed` is the bootstrap's.
+    `keep_leaked` leaves leaked documents in every figure.
     """
-    database = Database(Warehouse(warehouse), runs, order=order, bins=bins, seed=seed)
+    database = Database(
+        Warehouse(warehouse), runs, order=order, bins=bins, seed=seed, keep_leaked=keep_leaked
+    )
     frame = database.frame(query, parameters)
-    in_view = database.catalog.runs if database.has_read_probes else {}
-    if old := [name for name, run in in_view.items() if has_old_probe(run)]:
-        others = f" (So were {len(old) - 1:,} more: see old_probe in the view runs.)" if old[1:] else ""
-        warnings.warn(old_probe_notice(old[0], in_view[old[0]]) + others, stacklevel=2)
+    for caveat in caveats(database.catalog) if database.has_read_probes else ():
+        warnings.warn(caveat, stacklevel=2)
     return frame
+
+
+def caveats(catalog: Catalog) -> Iterator[str]:
+    """What is wrong with the figures of the runs in view, unasked. Each is said of the first run alone."""
+    old = {name: old_probe_notice(name, run) for name, run in catalog.runs.items() if has_old_probe(run)}
+    unchecked = {
+        name: leak_caveat(name, leaks)
+        for name, run in catalog.runs.items()
+        if (leaks := catalog.leaks(run)) in ("unchecked", "rows too short")
+    }
+    for column, said in ("old_probe", old), ("leaks", unchecked):
+        others = (
+            f" ({len(said) - 1:,} more are like it: see {column} in the view runs.)" if len(said) > 1 else ""
+        )
+        if said:
+            yield f"{next(iter(said.values()))}{others}"
+
+
+def leak_summary(run: str, *, keep_leaked: bool = False, warehouse: WarehouseLike = None) -> list[str]:
+    """Sentences on how many of the run's documents are leaked, and on why it can have no verdict."""
+    database = Database(Warehouse(warehouse), [run], keep_leaked=keep_leaked)
+    caveat = leak_caveat(run, database.catalog.leaks(database.catalog.runs[run]))
+    return [sentence for sentence in (leak_finding(database, run), caveat) if sentence]
 
 
 def runs(*, warehouse: WarehouseLike = None) -> "pl.DataFrame":
@@ -44,10 +71,17 @@ def runs(*, warehouse: WarehouseLike = None) -> "pl.DataFrame":
 
 
 def headline(
-    run: str, *, order: int | None = None, bins: Sequence[int] | None = None, warehouse: WarehouseLike = None
+    run: str,
+    *,
+    order: int | None = None,
+    bins: Sequence[int] | None = None,
+    keep_leaked: bool = False,
+    warehouse: WarehouseLike = None,
 ) -> "pl.DataFrame":
     """The gap by bin of r at the run's last probe, beside its control's."""
     warehouse = Warehouse(warehouse)
-    database = Database(warehouse, with_controls(warehouse, [run]), order=order, bins=bins)
+    database = Database(
+        warehouse, with_controls(warehouse, [run]), order=order, bins=bins, keep_leaked=keep_leaked
+    )
     (step,) = database.frame("select max(step) from stored_scores where run = ?", [run]).row(0)
     return database.frame("from headline($run, $step)", {"run": run, "step": step})

@@ -9,15 +9,28 @@ from typing import Any
 from ...kernels.errors import GramgapError
 from ...queries.database import Database, definitions
 from ...warehouse.catalog import Catalog
+from ...warehouse.corpus import Corpus
 from ...warehouse.files import checksum, fingerprint, read_json, replacing, write_json
+from ...warehouse.jobs import Map
 from ...warehouse.relations import with_controls, with_retrains
 from ...warehouse.samples import store_frequencies
 from ...warehouse.store import Warehouse, WarehouseLike, package_version
+from ...warehouse.vocabulary import store_vocabulary
+from ..analysis import analyse_run, match_run
+from ..jobs import shown_jobs
 from .reports import report, report_name
 
 TABLES = {
     "curriculum": ["stages", "audits"],
-    None: ["outcomes", "gap_by_bin", "gap_by_frequency", "versus_control", "audits"],
+    None: [
+        "outcomes",
+        "gap_by_bin",
+        "gap_by_frequency",
+        "versus_control",
+        "versus_counts",
+        "leakage",
+        "audits",
+    ],
 }
 
 
@@ -34,28 +47,50 @@ def reanalyze(
     order: int | None = None,
     bins: Sequence[int] | None = None,
     sql: str | os.PathLike[str] | None = None,
+    keep_leaked: bool = False,
+    memory: str | int = "4GB",
+    map: Map = map,
     warehouse: WarehouseLike = None,
 ) -> list[Rebuilt]:
     """Each run's tables and report, then the result of each `.sql` file in the folder `sql`.
 
-    By default, of every finished run that is no other's control. What has not changed is left alone.
+    By default, of every finished run that is no other's control or baseline. A run that lacks its matches or
+    its count baseline gets them first, in jobs of at most `memory`. What has not changed is left alone.
     """
     warehouse = Warehouse(warehouse)
     warehouse.require()
     queries = _read_queries(Path(sql)) if sql else {}
     everything = Catalog(warehouse)
-    finished = [name for name, run in everything.runs.items() if run["state"] == "finished"]
+    finished = [
+        name
+        for name, run in everything.runs.items()
+        if run["state"] == "finished" and run["study"] != "counts"
+    ]
     controls = {record.get("control") for record in everything.records.values()}
     names = list(runs) or [name for name in finished if name not in controls]
-    for sample, at in _samples(Catalog(warehouse, with_controls(warehouse, names) if runs else None, order)):
-        store_frequencies(warehouse, warehouse.get("samples", sample), at)
-
-    rebuilder = _Rebuilder(warehouse, order, bins)
     scope = with_controls(warehouse, names) if runs else None
+    _add_missing(Catalog(warehouse, scope, order), [name for name in names if name in finished], memory, map)
+
+    rebuilder = _Rebuilder(warehouse, order, bins, keep_leaked)
     return [
-        *map(rebuilder.run, names),
+        *(rebuilder.run(name) for name in names),
         *(rebuilder.query(path, text, scope) for path, text in queries.items()),
     ]
+
+
+def _add_missing(catalog: Catalog, reported: Sequence[str], memory: str | int, map: Map) -> None:
+    """Whatever the corpus knows of these runs, and another order or an earlier gramgap left out."""
+    warehouse, jobs = catalog.warehouse, shown_jobs("contexts", memory, map)
+    for name, id in catalog.corpora.items():
+        store_vocabulary(warehouse, Corpus(name, catalog.get("corpora", id)))
+    for use in catalog.uses(False) | catalog.uses(True):
+        if use.order:
+            store_frequencies(warehouse, catalog.get("samples", use.sample), use.order, jobs)
+    related = catalog.of(catalog.scope and with_retrains(warehouse, catalog.scope))
+    for name, run in related.runs.items():
+        if catalog.order(run):
+            add = analyse_run if name in reported else match_run
+            add(warehouse, name, memory, map)
 
 
 @dataclass(frozen=True)
@@ -63,6 +98,7 @@ class _Rebuilder:
     warehouse: Warehouse
     order: int | None
     bins: Sequence[int] | None
+    keep_leaked: bool
 
     def run(self, name: str) -> Rebuilt:
         """Its main views as Parquet, and its report."""
@@ -72,7 +108,10 @@ class _Rebuilder:
             database = self._database(with_controls(warehouse, [name]))
             views = TABLES.get(database.catalog.runs[name]["study"], TABLES[None])
             tables = [_write(database, _marked(view), folder / f"{view}.parquet") for view in views]
-            return [*tables, report(name, order=self.order, bins=self.bins, warehouse=warehouse)]
+            page = report(
+                name, order=self.order, bins=self.bins, keep_leaked=self.keep_leaked, warehouse=warehouse
+            )
+            return [*tables, page]
 
         inputs = self._stored(with_controls(warehouse, with_retrains(warehouse, [name])))
         changed, paths = self._unless_current(folder, inputs, write)
@@ -95,14 +134,17 @@ class _Rebuilder:
         return Rebuilt(file.name, changed, path, None)
 
     def _folder(self, name: str) -> Path:
-        return self.warehouse.tables_folder(report_name(name, self.order, self.bins))
+        return self.warehouse.tables_folder(report_name(name, self.order, self.bins, self.keep_leaked))
 
     def _database(self, runs: Sequence[str] | None) -> Database:
-        return Database(self.warehouse, runs, order=self.order, bins=self.bins)
+        return Database(self.warehouse, runs, order=self.order, bins=self.bins, keep_leaked=self.keep_leaked)
 
     def _stored(self, runs: Sequence[str] | None) -> list[Any]:
         catalog = Catalog(self.warehouse, runs)
-        sealed = [[name, catalog.records[name], run["seal"]] for name, run in catalog.runs.items()]
+        sealed = [
+            [name, catalog.records[name], run["seal"], catalog.leaks(run), bool(catalog.baseline(name))]
+            for name, run in catalog.runs.items()
+        ]
         return [sealed, [audit.id for _, _, audit in catalog.audits]]
 
     def _unless_current(
@@ -127,12 +169,10 @@ class _Rebuilder:
 def _marked(view: str) -> str:
     """A table is read apart from its warehouse, so each row must say whether its gap can be trusted."""
     if view == "gap_by_frequency":
-        return f"select gaps.*, old_probe from {view} as gaps join runs using (run) order by run, step, r"
+        return (
+            f"select gaps.*, old_probe, leaks from {view} as gaps join runs using (run) order by run, step, r"
+        )
     return f"from {view}"
-
-
-def _samples(catalog: Catalog) -> list[tuple[str, int]]:
-    return [(sample, order) for sample, order in catalog.used(False) | catalog.used(True) if order]
 
 
 def _write(database: Database, query: str, path: Path) -> Path:

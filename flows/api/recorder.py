@@ -3,6 +3,7 @@
 import atexit
 import json
 import os
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,19 +15,22 @@ import numpy as np
 
 from ...kernels.errors import GramgapError
 from ...models.settings import require
-from ...warehouse.catalog import writer_lock
 from ...warehouse.corpus import SPLITS, Corpus, SplitName
 from ...warehouse.counts import count_both
 from ...warehouse.files import fingerprint
 from ...warehouse.foreign.provenance import Provenance
 from ...warehouse.foreign.rows import Marks, ScoredRows
 from ...warehouse.foreign.storing import finish_without_repeats, store_rows
+from ...warehouse.layout import writer_lock
+from ...warehouse.matching.storing import store_matches
 from ...warehouse.relations import check_control
 from ...warehouse.runs import RunWriter, corpus_facts
-from ...warehouse.store import Warehouse, WarehouseLike
+from ...warehouse.store import Artefact, Warehouse, WarehouseLike
+from ..analysis import analyse_run
 
 MOST_WAITING = 1 << 21  # targets; past this, the loop waits for the writer, so that memory is bounded
 CALL_TARGETS = 64  # what a call itself weighs
+MATCHING_SHARE = 0.02  # of the time, at most, for probes that keep changing; the rest are matched at the end
 
 ONLINE: tuple[str, SplitName] = "trace", "train"
 
@@ -68,6 +72,7 @@ class Recorder:
         resume: bool = False,
         warehouse: WarehouseLike = None,
     ) -> None:
+        self._name = name
         self._warehouse = warehouse = Warehouse(warehouse)
         self._corpus = corpus = Corpus.open(warehouse, corpus) if isinstance(corpus, str) else corpus
         separator = corpus.artefact["separator"] if separator is None else separator
@@ -109,6 +114,8 @@ class Recorder:
         self._step: int | None = None
         self._kinds_checked: set[tuple[str, SplitName]] = set()
         self._step_is_split = False
+        self._unmatched: list[Artefact] = []
+        self._matching_due = time.monotonic()
         self._rows, self._thread = 0, ThreadPoolExecutor(1)
         self._storing: Future[None] | None = None
         atexit.register(self._end, "interrupted")
@@ -125,7 +132,7 @@ class Recorder:
         self._add(step, "scores", split, [inputs, targets, losses, docs])
 
     def close(self) -> None:
-        """Write what is left. The run is finished once every rank has closed."""
+        """Write what is left. Once every rank has closed, the run is finished and gets its count baseline."""
         self._end("finished")
 
     def __enter__(self) -> Self:
@@ -203,13 +210,22 @@ class Recorder:
         for step, batches in steps:
             for split in SPLITS:
                 if probe := batches.get(("scores", split)):
-                    self._store_sample("scores", split, [(step, rows) for rows in probe])
+                    self._unmatched.append(
+                        self._store_sample("scores", split, [(step, rows) for rows in probe])
+                    )
+        self._match_if_due()
         if ends_step:
             self._writer.flush()
         else:
             self._writer.spill()
 
-    def _store_sample(self, table: str, split: SplitName, batches: list[tuple[int, ScoredRows]]) -> None:
+    def _match_if_due(self) -> None:
+        """Each new probe takes a pass over train, which many can share."""
+        if (began := time.monotonic()) >= self._matching_due:
+            store_matches(self._warehouse, self._corpus, self._unmatched)
+            self._unmatched, self._matching_due = [], began + (time.monotonic() - began) / MATCHING_SHARE
+
+    def _store_sample(self, table: str, split: SplitName, batches: list[tuple[int, ScoredRows]]) -> Artefact:
         sample = store_rows(self._warehouse, self._corpus, split, [rows for _, rows in batches], self._order)
         stored = 0
         for step, rows in batches:
@@ -219,6 +235,7 @@ class Recorder:
             if len(losses) and (table == "trace" or split == "val"):
                 mean = losses.mean(dtype=np.float64)
                 self._writer.add("steps", step, {f"{split}_loss": mean, "weight": len(losses)})
+        return sample
 
     def _end(self, state: str) -> None:
         held, self._held = self._held, None
@@ -247,6 +264,7 @@ class Recorder:
         self._writer.amend(change)
         if list(states.values()) == ["finished"] * self._ranks:
             finish_without_repeats(self._writer)
+            analyse_run(self._warehouse, self._name)
 
 
 def _plain(value: Any) -> Any:

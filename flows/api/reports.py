@@ -20,12 +20,13 @@ def report(
     figures: str | os.PathLike[str] | None = None,
     sweep: str | None = None,
     notices: Sequence[str] = (),
+    keep_leaked: bool = False,
     warehouse: WarehouseLike = None,
 ) -> Path:
     """One HTML file for a run, or a comparison of several. Returns its path.
 
     `beside` names a run whose norms are shown as background; `figures` is a folder for every chart as
-    SVG and PNG; `sweep` titles a report that only compares.
+    SVG and PNG; `sweep` titles a report that only compares. With `keep_leaked` there is no verdict.
     """
     warehouse, runs = Warehouse(warehouse), tuple(dict.fromkeys(runs))
     if not runs:
@@ -33,14 +34,16 @@ def report(
     name = sweep or (
         runs[0] if len(runs) == 1 else f"{runs[0][:40]}-and-{len(runs) - 1}-more-{fingerprint(runs)[:6]}"
     )
-    path = Path(out) if out else warehouse.report_path(report_name(name, order, bins))
+    path = Path(out) if out else warehouse.report_path(report_name(name, order, bins, keep_leaked))
     if path.suffix.lower() not in (".html", ".htm"):
         raise GramgapError(f"A report is HTML, so its file must end in .html, not {path.name!r}.")
     with progress.bar("report"):
         title = sweep or (
             " and ".join(runs) if len(runs) <= 3 else f"{runs[0]} and {len(runs) - 1} more runs"
         )
-        page = compose(warehouse, runs, title, beside, order, bins, details=sweep is None)
+        page = compose(
+            warehouse, runs, title, beside, order, bins, details=sweep is None, keep_leaked=keep_leaked
+        )
         page.notices += notices
         with replacing(path) as draft:
             draft.write_text(page.html(package_version()), encoding="utf-8")
@@ -51,11 +54,11 @@ def report(
     return path
 
 
-def report_name(name: str, order: int | None, bins: Sequence[int] | None) -> str:
-    """Another order or other bins never replace the default report."""
-    name = name if len(name.encode()) <= 170 else f"{name[:40]}-{fingerprint(name)[:8]}"
+def report_name(name: str, order: int | None, bins: Sequence[int] | None, keep_leaked: bool) -> str:
+    """Another order, other bins or leaked documents never replace the default report."""
+    name = name if len(name.encode()) <= 160 else f"{name[:40]}-{fingerprint(name)[:8]}"
     if order:
         name += f".order-{order}"
     if bins:
         name += f".bins-{fingerprint(list(bins))[:6]}"
-    return name
+    return f"{name}.with-leaks" if keep_leaked else name

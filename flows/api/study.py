@@ -1,8 +1,8 @@
-"""The frequency study: a run, its control and their report."""
+"""The frequency study: a run, its control, its count baseline and their report."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,12 @@ from ...models.settings import Settings
 from ...warehouse.counts import count_both
 from ...warehouse.derived import budget_notice
 from ...warehouse.files import fingerprint
+from ...warehouse.jobs import Map
 from ...warehouse.store import Warehouse, WarehouseLike
 from .. import progress
+from ..analysis import analyse_run
 from ..config import with_changes
+from ..jobs import shown_jobs
 from ..presets import PRESETS
 from ..training.plan import Plan
 from .training import check_run, plan_run, train_planned
@@ -46,19 +49,24 @@ class Study:
             check_run(study.control_plan, control)
         return study
 
-    @property
+    @cached_property
     def control_plan(self) -> Plan:
         return replace(self.plan, settings=self.plan.settings.without_memory())
 
-    def train(self, step: Step = lambda name, work: work()) -> None:
-        plan = self.plan
+    def train(
+        self, step: Step = lambda name, work: work(), memory: str | int = "4GB", map: Map = map
+    ) -> None:
+        """`memory` and `map` are for the jobs that count and match."""
+        plan, jobs = self.plan, shown_jobs("contexts", memory, map)
         if notice := budget_notice(plan.warehouse, plan.corpus.artefact):
             progress.note(notice)
-        step("count", partial(count_both, plan.warehouse, plan.corpus, plan.settings.order))
+        step("count", partial(count_both, plan.warehouse, plan.corpus, plan.settings.order, jobs))
         step("sample probes", plan.samples)
+        step("match probes", partial(plan.data.match, memory, map))
         step(f"train {self.name}", partial(train_planned, plan, self.name, self.control, self.axes))
         if self.control:
             step(f"train {self.control}", partial(train_planned, self.control_plan, self.control))
+        step(f"baseline {self.name}", partial(analyse_run, plan.warehouse, self.name, memory, map))
 
 
 def default_name(settings: Settings) -> str:
@@ -87,15 +95,23 @@ def train_with_control(
     control: str | None = None,
     axes: Mapping[str, Any] | None = None,
     *,
+    memory: str | int = "4GB",
     warehouse: WarehouseLike = None,
 ) -> str:
-    Study.planned(settings, name, control, axes, warehouse=warehouse).train()
+    Study.planned(settings, name, control, axes, warehouse=warehouse).train(memory=memory)
     return name
 
 
-def run(settings: Settings, name: str | None = None, *, warehouse: WarehouseLike = None) -> Path:
+def run(
+    settings: Settings,
+    name: str | None = None,
+    *,
+    memory: str | int = "4GB",
+    keep_leaked: bool = False,
+    warehouse: WarehouseLike = None,
+) -> Path:
     """What `gramgap run` does, without Prefect. Returns the report's path."""
     from .reports import report
 
-    name = train_with_control(settings, name or default_name(settings), warehouse=warehouse)
-    return report(name, warehouse=warehouse)
+    name = train_with_control(settings, name or default_name(settings), memory=memory, warehouse=warehouse)
+    return report(name, keep_leaked=keep_leaked, warehouse=warehouse)

@@ -24,16 +24,18 @@ class SweepResult:
     failures: dict[str, str]
 
 
-def sweep(plan: Sweep, *, warehouse: WarehouseLike = None) -> SweepResult:
+def sweep(plan: Sweep, *, keep_leaked: bool = False, warehouse: WarehouseLike = None) -> SweepResult:
     """What `gramgap sweep` does, without Prefect."""
     from .study import train_with_control
 
     train = partial(train_with_control, warehouse=warehouse)
     attempts = (partial(train, each.settings, each.name, each.control, each.axes) for each in plan.members)
-    return conclude(plan, attempts, Warehouse(warehouse))
+    return conclude(plan, attempts, Warehouse(warehouse), keep_leaked)
 
 
-def conclude(plan: Sweep, attempts: Iterable[Callable[[], object]], warehouse: Warehouse) -> SweepResult:
+def conclude(
+    plan: Sweep, attempts: Iterable[Callable[[], object]], warehouse: Warehouse, keep_leaked: bool
+) -> SweepResult:
     """Wait for each member's attempt in turn, then compare those that finished."""
     failures: dict[str, str] = {}
     finished: list[Member] = []
@@ -48,11 +50,13 @@ def conclude(plan: Sweep, attempts: Iterable[Callable[[], object]], warehouse: W
         return SweepResult(None, None, failures)
     names = [member.name for member in finished]
     table = sql(
-        "select run, val_loss, gap, gap_low, gap_high, val_delta, val_delta_low, val_delta_high from "
+        "select run, val_loss, gap, gap_low, gap_high, val_delta, val_delta_low, val_delta_high, leaks from "
         "outcomes where is_last and run in $names order by list_position($names, run)",
         {"names": names},
         runs=names,
+        keep_leaked=keep_leaked,
         warehouse=warehouse,
     )
     notices = [f"{name} failed, and is left out: {why}" for name, why in failures.items()]
-    return SweepResult(table, report(*names, sweep=plan.name, notices=notices, warehouse=warehouse), failures)
+    path = report(*names, sweep=plan.name, notices=notices, keep_leaked=keep_leaked, warehouse=warehouse)
+    return SweepResult(table, path, failures)

@@ -11,11 +11,12 @@ from ...models.gpt import GPT
 from ...models.runtime import Runtime
 from ...models.settings import Settings
 from ...models.trainer import Step, Trainer
-from ...warehouse.catalog import writer_lock
+from ...warehouse.layout import writer_lock
 from ...warehouse.relations import check_control
 from ...warehouse.runs import RunWriter, checkpoints, is_finished, writing_run
 from ...warehouse.store import Warehouse, WarehouseLike
 from .. import progress
+from ..analysis import analyse_run
 from ..training.checkpoints import checkpointed, save
 from ..training.data import Samples, source_corpus
 from ..training.estimate import Estimate, estimate
@@ -40,7 +41,10 @@ def train(
     warehouse: WarehouseLike = None,
 ) -> str:
     """Train and probe, go on from the last checkpoint, or reuse the finished run. Returns `name`."""
-    return train_planned(plan_run(Warehouse(warehouse), settings, name, control), name, control, axes)
+    warehouse = Warehouse(warehouse)
+    train_planned(plan_run(warehouse, settings, name, control), name, control, axes)
+    analyse_run(warehouse, name)
+    return name
 
 
 def plan_run(warehouse: Warehouse, settings: Settings, name: str, control: str | None = None) -> Plan:
@@ -67,6 +71,7 @@ def train_planned(
     plan: Plan, name: str, control: str | None = None, axes: Mapping[str, Any] | None = None
 ) -> str:
     warehouse, samples = plan.warehouse, plan.samples()
+    plan.data.match()
     facts = plan.facts() | {"torch": str(torch.__version__)}
     with writing_run(warehouse, plan.id, facts, [plan.corpus.artefact, *samples.values()]) as writer:
         said = {key: value for key, value in {"control": control, "axes": axes}.items() if value is not None}

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from ...kernels.errors import GramgapError
 from .. import api, progress
-from .options import WarehouseOption
+from .options import KeepLeakedOption, WarehouseOption
 from .output import conclude, show
 
 AUDITS = (
@@ -35,6 +35,7 @@ def audit(
         list[str] | None, Option(metavar="PATHWAY", help="Also train without this; may be repeated.")
     ] = None,
     seeds: Annotated[int, Option(help="How many seeds to retrain from.")] = 1,
+    keep_leaked: KeepLeakedOption = False,
     warehouse: WarehouseOption = None,
 ) -> None:
     """Measure how far val loss rises when a memory cannot be read."""
@@ -44,8 +45,9 @@ def audit(
     with progress.shown():
         api.audit(run, pathway, modes, step=step, warehouse=warehouse)
         retrained = api.retrain(run, retrain, seeds, warehouse=warehouse) if retrain else []
-        path = api.report(run, warehouse=warehouse)
+        path = api.report(run, keep_leaked=keep_leaked, warehouse=warehouse)
     if retrained:
-        show(api.sql(BENEFITS, [run], runs=retrained, warehouse=warehouse))
+        show(api.sql(BENEFITS, [run], runs=retrained, keep_leaked=keep_leaked, warehouse=warehouse))
         print()
-    conclude(api.sql(AUDITS, [step], runs=[run], warehouse=warehouse), path)
+    table = api.sql(AUDITS, [step], runs=[run], keep_leaked=keep_leaked, warehouse=warehouse)
+    conclude(table, path, api.leak_summary(run, keep_leaked=keep_leaked, warehouse=warehouse))

@@ -85,12 +85,20 @@ def ingest(
             seed=seed,
             warehouse=warehouse,
         )
+        leaks = api.estimate_leaks(corpus)
     facts = corpus.artefact
     print(f"Corpus {corpus.name}: vocabulary {corpus.vocab_size:,}")
     for split, tokens in facts["tokens"].items():
         print(f"{split:>5}: {facts['documents'][split]:,} documents, {tokens:,} tokens")
     for note in facts["notes"]:
         print(progress.printable(note))
+    if leaks.judged:
+        judged = "val documents" if leaks.judged == leaks.documents else "sampled val documents"
+        fate = " Runs leave them out of every figure." if leaks.leaked else ""
+        print(
+            f"Leaked: {leaks.leaked:,} of {leaks.judged:,} {judged} ({leaks.leaked / leaks.judged:.0%}) "
+            f"are mostly copied from train.{fate}"
+        )
 
 
 def export(

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from ...kernels.errors import GramgapError
 from .. import api, progress
 from .corpora import CorpusArgument
-from .options import SchedulerOption, WarehouseOption
+from .options import MemoryOption, SchedulerOption, WarehouseOption
 from .output import Format, show
 
 OrderOption = Annotated[int, Option(help="Tokens in a context, 1 to 9.")]
@@ -20,7 +20,7 @@ def count(
     with_target: Annotated[
         bool, Option("--with-target", help="Count each context with its target, for the entropy views.")
     ] = False,
-    memory: Annotated[str, Option(metavar="SIZE", help="The cap; what outgrows it spills to disk.")] = "4GB",
+    memory: MemoryOption = "4GB",
     scheduler: SchedulerOption = None,
     warehouse: WarehouseOption = None,
 ) -> None:
@@ -32,9 +32,9 @@ def count(
 
         root = str(Warehouse(warehouse).root)
         with progress.shown(), prefect_server():
-            from ..orchestration import counting
+            from ..orchestration import jobs
 
-            with on_cluster(counting.count, scheduler, root) as flow:
+            with on_cluster(jobs.count, scheduler, root) as flow:
                 flow(corpus, order, with_target, memory, root)
     with progress.shown():
         facts = api.count(corpus, order, with_target=with_target, memory=memory, warehouse=warehouse).artefact

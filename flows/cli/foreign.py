@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from .. import api, progress
 from .counting import OrderOption
-from .options import WarehouseOption
+from .options import KeepLeakedOption, WarehouseOption
 from .output import conclude
 
 Corpus = Annotated[str, Option(help="The ingested corpus that r refers to.")]
@@ -72,6 +72,7 @@ def score(
     ] = None,
     order: OrderOption = 3,
     device: Annotated[str, Option(help="auto, cpu or cuda.")] = "auto",
+    keep_leaked: KeepLeakedOption = False,
     warehouse: WarehouseOption = None,
 ) -> None:
     """Score a corpus with a pretrained model."""
@@ -87,5 +88,6 @@ def score(
             device=device,
             warehouse=warehouse,
         )
-        path = api.report(name, warehouse=warehouse)
-    conclude(api.headline(name, warehouse=warehouse).drop("control_gap"), path)
+        path = api.report(name, keep_leaked=keep_leaked, warehouse=warehouse)
+    table = api.headline(name, keep_leaked=keep_leaked, warehouse=warehouse).drop("control_gap")
+    conclude(table, path, api.leak_summary(name, keep_leaked=keep_leaked, warehouse=warehouse))

@@ -28,7 +28,7 @@ for command in (
     *(counting.count, counting.lookup, corpora.export),
     *(study.run, study.sweep, audits.audit, curriculum.curriculum, curriculum.self_check),
     *(foreign.import_losses, foreign.score),
-    *(queries.sql, reports.report, reports.reanalyze),
+    *(queries.sql, queries.compare, reports.report, reports.reanalyze),
     *(queries.runs, upkeep.verify, upkeep.rm),
 ):
     app.command()(command)

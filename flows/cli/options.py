@@ -25,6 +25,12 @@ SetOption = Annotated[
 SchedulerOption = Annotated[
     str | None, Option(metavar="ADDRESS", help="A Dask scheduler whose workers share the warehouse's disk.")
 ]
+MemoryOption = Annotated[
+    str, Option(metavar="SIZE", help="The cap on counting and matching; what outgrows it spills to disk.")
+]
+KeepLeakedOption = Annotated[
+    bool, Option("--keep-leaked", help="Keep documents that are copied from train. There is then no verdict.")
+]
 FormatOption = Annotated[Format, Option(help="How to print the result.")]
 OrderOption = Annotated[
     int | None, Option(min=1, max=9, help="Group by contexts of this order.", show_default="the run's own")

@@ -1,6 +1,7 @@
 """Results on stdout."""
 
 import sys
+from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -63,8 +64,10 @@ def _blobs_as_hex(frame: "pl.DataFrame") -> "pl.DataFrame":
     return frame.with_columns(spelled(pl.nth(at), dtype) for at, dtype in blobs)
 
 
-def conclude(frame: "pl.DataFrame", report: Path) -> None:
+def conclude(frame: "pl.DataFrame", report: Path, remarks: Sequence[str] = ()) -> None:
     show(frame)
+    for remark in remarks:
+        print(f"\n{printable(remark)}")
     print(f"\nReport: {printable(report)}")
 
 

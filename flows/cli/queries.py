@@ -1,14 +1,19 @@
-"""Commands that only read: `sql` and `runs`."""
+"""Commands that only read: `sql`, `compare` and `runs`."""
 
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from .. import api, progress
-from .options import BinsOption, FormatOption, OrderOption, WarehouseOption, whole_numbers
+from .options import BinsOption, FormatOption, KeepLeakedOption, OrderOption, WarehouseOption, whole_numbers
 from .output import Format, show
+
+LEFT_OUT_OF_TABLES = "n_train", "docs_train", "net_gap_low", "net_gap_high", "leaks"
 
 
 def sql(
@@ -17,14 +22,65 @@ def sql(
     run: Annotated[list[str] | None, Option(help="Read only this run; may be repeated.")] = None,
     order: OrderOption = None,
     bins: BinsOption = None,
+    keep_leaked: KeepLeakedOption = False,
     warehouse: WarehouseOption = None,
 ) -> None:
     """Answer a question in SQL."""
+    with _caveats_after(keep_leaked):
+        edges = whole_numbers(bins)
+        show(
+            api.sql(query, runs=run, order=order, bins=edges, keep_leaked=keep_leaked, warehouse=warehouse),
+            format,
+        )
+
+
+def compare(
+    run: Annotated[str, Argument(metavar="RUN")],
+    rival: Annotated[
+        str,
+        Argument(metavar="[RIVAL]", help="A run; control; or counts, the control mixed with the baseline."),
+    ] = "control",
+    by: Annotated[
+        str | None,
+        Option(
+            metavar="COLUMN", help="r, match, repeat, visible, source, target, leaked, or one of --labels."
+        ),
+    ] = None,
+    labels: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="CSV or Parquet: your column, by split, doc, pos, target or source."),
+    ] = None,
+    step: Annotated[int | None, Option(help="The probe.", show_default="the last that both have")] = None,
+    format: FormatOption = Format.table,
+    order: OrderOption = None,
+    bins: BinsOption = None,
+    keep_leaked: KeepLeakedOption = False,
+    warehouse: WarehouseOption = None,
+) -> None:
+    """Show a run's loss less a rival's on the same targets, in any groups."""
+    with _caveats_after(keep_leaked):
+        rows = api.compare(
+            run,
+            rival,
+            by=by,
+            labels=labels,
+            step=step,
+            order=order,
+            bins=whole_numbers(bins),
+            keep_leaked=keep_leaked,
+            warehouse=warehouse,
+        )
+        show(rows.drop(LEFT_OUT_OF_TABLES) if format is Format.table else rows, format)
+
+
+@contextmanager
+def _caveats_after(keep_leaked: bool) -> Iterator[None]:
     with warnings.catch_warnings(record=True) as notices:
-        frame = api.sql(query, runs=run, order=order, bins=whole_numbers(bins), warehouse=warehouse)
-    show(frame, format)
+        yield
     for notice in notices:
         print(progress.printable(notice.message), file=sys.stderr)
+    if keep_leaked:
+        print("Leaked documents are kept, so text copied from train counts as val.", file=sys.stderr)
 
 
 def runs(format: FormatOption = Format.table, warehouse: WarehouseOption = None) -> None:

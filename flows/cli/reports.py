@@ -5,8 +5,17 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from ...kernels.errors import GramgapError
 from .. import api, progress
-from .options import BinsOption, OrderOption, WarehouseOption, whole_numbers
+from .options import (
+    BinsOption,
+    KeepLeakedOption,
+    MemoryOption,
+    OrderOption,
+    SchedulerOption,
+    WarehouseOption,
+    whole_numbers,
+)
 
 
 def report(
@@ -20,6 +29,7 @@ def report(
     ] = None,
     order: OrderOption = None,
     bins: BinsOption = None,
+    keep_leaked: KeepLeakedOption = False,
     warehouse: WarehouseOption = None,
 ) -> None:
     """Write one HTML file that opens offline."""
@@ -31,6 +41,7 @@ def report(
             order=order,
             bins=whole_numbers(bins),
             figures=figures,
+            keep_leaked=keep_leaked,
             warehouse=warehouse,
         )
     print(progress.printable(path))
@@ -46,12 +57,18 @@ def reanalyze(
     cron: Annotated[
         str | None, Option(metavar="EXPR", help="Keep doing so on this schedule, in UTC.")
     ] = None,
+    keep_leaked: KeepLeakedOption = False,
+    memory: MemoryOption = "4GB",
+    scheduler: SchedulerOption = None,
     warehouse: WarehouseOption = None,
 ) -> None:
-    """Rebuild tables and reports from stored rows."""
+    """Rebuild tables and reports from stored rows, and add any missing matches and baselines."""
     from ...warehouse.store import Warehouse
+    from ..orchestration.cluster import on_cluster
     from ..orchestration.server import prefect_server
 
+    if cron and scheduler:
+        raise GramgapError("A schedule runs on this machine. Give --cron or --scheduler, not both.")
     store = Warehouse(warehouse)
     store.require()
     for run in runs or ():
@@ -62,16 +79,18 @@ def reanalyze(
         "bins": whole_numbers(bins),
         "sql": sql and str(sql.resolve()),
         "warehouse": str(store.root),
+        "keep_leaked": keep_leaked,
+        "memory": memory,
+        "submit": False,
     }
     with prefect_server(scheduler=bool(cron)) as server:
         from ..orchestration import reanalysis
 
         if cron:
             reanalysis.check_cron(cron)
-        with progress.shown():
-            rebuilt: Any = reanalysis.reanalyze(
-                **parameters
-            )  # also before serving, so that a mistake shows now
+        # Also before serving, so that a mistake shows now.
+        with progress.shown(), on_cluster(reanalysis.reanalyze, scheduler, str(store.root)) as flow:
+            rebuilt = flow(**parameters | {"submit": bool(scheduler)})
         for each in rebuilt:
             print(
                 progress.printable(f"{each.name}: {'rebuilt' if each.changed else 'unchanged'}, {each.path}")

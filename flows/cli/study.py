@@ -1,6 +1,5 @@
 """Commands that train: `run` and `sweep`."""
 
-from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +8,7 @@ from typer import Argument, Option
 
 from ...kernels.errors import GramgapError
 from .. import api, progress
-from .options import NameOption, SchedulerOption, SetOption, WarehouseOption
+from .options import KeepLeakedOption, MemoryOption, NameOption, SchedulerOption, SetOption, WarehouseOption
 from .output import conclude
 
 if TYPE_CHECKING:
@@ -30,11 +29,15 @@ def run(
         Option(metavar="RUN", help="Take a stored run's settings, and call the new one RUN-again."),
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print what the run would take, and stop.")] = False,
+    keep_leaked: KeepLeakedOption = False,
+    memory: MemoryOption = "4GB",
+    scheduler: SchedulerOption = None,
     warehouse: WarehouseOption = None,
 ) -> None:
-    """Count, train, probe and report, beside a control with no memory."""
+    """Count, train, probe and report, beside a control with no memory and a count baseline."""
     from ...warehouse.store import Warehouse, check_name
     from ..config import parse_pairs
+    from ..orchestration.cluster import on_cluster
     from ..orchestration.server import prefect_server
 
     changes = parse_pairs(set) | ({"corpus": corpus} if corpus else {})
@@ -64,8 +67,9 @@ def run(
     with progress.shown(), prefect_server(meanwhile=planned):
         from ..orchestration.study import frequency_study
 
-        table, path = frequency_study(settings, name, root, planned)
-    conclude(table, path)
+        with on_cluster(frequency_study, scheduler, root) as flow:
+            table, path = flow(settings, name, root, planned, memory, bool(scheduler), keep_leaked)
+    conclude(table, path, api.leak_summary(name, keep_leaked=keep_leaked, warehouse=root))
 
 
 def sweep(
@@ -73,6 +77,7 @@ def sweep(
     corpus: Annotated[str | None, Option(help="An ingested corpus.", show_default="the file's")] = None,
     name: Annotated[str | None, Option(help="What to call the sweep.", show_default="the file's")] = None,
     set: SetOption = None,
+    keep_leaked: KeepLeakedOption = False,
     scheduler: SchedulerOption = None,
     warehouse: WarehouseOption = None,
 ) -> None:
@@ -88,10 +93,8 @@ def sweep(
     with progress.shown(), prefect_server():
         from ..orchestration.sweep import sweep_flow
 
-        flow = sweep_flow(plan, str(store.root), submit=bool(scheduler))
-        with (
-            on_cluster(flow, scheduler, str(store.root), gpu=True) if scheduler else nullcontext(flow) as flow
-        ):
+        flow = sweep_flow(plan, str(store.root), bool(scheduler), keep_leaked)
+        with on_cluster(flow, scheduler, str(store.root), gpu=True) as flow:
             result = flow()
     if result.table is not None and result.report:
         conclude(result.table, result.report)

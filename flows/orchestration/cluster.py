@@ -14,8 +14,11 @@ from .environment import API_URL, is_loopback, quiet_prefect
 
 
 @contextmanager
-def on_cluster(flow: Any, scheduler: str, warehouse: str, gpu: bool = False) -> Iterator[Any]:
-    """Yield the flow, its tasks bound for the cluster. With `gpu`, each takes one if any is offered."""
+def on_cluster(flow: Any, scheduler: str | None, warehouse: str, gpu: bool = False) -> Iterator[Any]:
+    """Yield the flow, its tasks bound for the cluster, if any. With `gpu`, each takes one if offered."""
+    if scheduler is None:
+        yield flow
+        return
     try:
         import dask
         from distributed import Client

@@ -11,21 +11,35 @@ from ...warehouse.files import fingerprint
 from .. import api
 from ..api.reanalysis import Rebuilt
 from .connection import is_lost, reason
+from .jobs import submitted
 from .tasks import flow, publish, task
-
-
-@task()
-def rebuild(
-    runs: list[str], order: int | None, bins: list[int] | None, sql: str | None, warehouse: str
-) -> list[Rebuilt]:
-    return api.reanalyze(*runs, order=order, bins=bins, sql=sql, warehouse=warehouse)
 
 
 @flow(name="reanalyze")
 def reanalyze(
-    runs: list[str], order: int | None, bins: list[int] | None, sql: str | None, warehouse: str
+    runs: list[str],
+    order: int | None,
+    bins: list[int] | None,
+    sql: str | None,
+    warehouse: str,
+    keep_leaked: bool,
+    memory: str,
+    submit: bool,
 ) -> list[Rebuilt]:
-    rebuilt = rebuild(runs, order, bins, sql, warehouse)
+    @task()
+    def rebuild() -> list[Rebuilt]:
+        return api.reanalyze(
+            *runs,
+            order=order,
+            bins=bins,
+            sql=sql,
+            keep_leaked=keep_leaked,
+            memory=memory,
+            map=submitted if submit else map,
+            warehouse=warehouse,
+        )
+
+    rebuilt = rebuild()
     headlines = [
         pl.read_parquet(each.headline, glob=False, hive_partitioning=False)
         for each in rebuilt

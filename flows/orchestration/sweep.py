@@ -22,7 +22,7 @@ def train_member(member: Member, warehouse: str) -> None:
     member_flow(member.name, planned)
 
 
-def sweep_flow(plan: Sweep, warehouse: str, submit: bool) -> Flow[[], SweepResult]:
+def sweep_flow(plan: Sweep, warehouse: str, submit: bool, keep_leaked: bool) -> Flow[[], SweepResult]:
     """The plan is no parameter of the flow, because Prefect caps the size of those."""
 
     @flow(name="sweep", flow_run_name=plan.name)
@@ -31,7 +31,7 @@ def sweep_flow(plan: Sweep, warehouse: str, submit: bool) -> Flow[[], SweepResul
             attempts = [train_member.submit(member, warehouse).result for member in plan.members]
         else:  # one after another on this thread, where Ctrl-C reaches the trainer
             attempts = [partial(train_member, member, warehouse) for member in plan.members]
-        result = conclude(plan, attempts, Warehouse(warehouse))
+        result = conclude(plan, attempts, Warehouse(warehouse), keep_leaked)
         if result.table is not None:
             publish(result.table, "Each run at its last probe, and its val loss against its control's")
         return result

@@ -118,8 +118,8 @@ def flow(**options: Any) -> Callable[[Callable[P, R]], Flow[P, R]]:
 
 
 @task()
-def report(run: str, warehouse: str) -> Path:
-    return api.report(run, warehouse=warehouse)
+def report(run: str, warehouse: str, keep_leaked: bool = False) -> Path:
+    return api.report(run, keep_leaked=keep_leaked, warehouse=warehouse)
 
 
 def publish(table: pl.DataFrame, description: str) -> None:

@@ -16,6 +16,7 @@ from ...warehouse.files import fingerprint
 from ...warehouse.runs import corpus_facts, writing_run
 from ...warehouse.store import Artefact, Warehouse
 from .. import progress
+from ..analysis import analyse_run
 from ..training.samples import store_sequences, stream
 from .starts import PartlyStartedRows, share_starting_with
 
@@ -87,6 +88,7 @@ class Scoring:
                     with progress.bar(f"score {split}", len(rows)) as update:
                         scores = probe(_counting(model, update), rows, self.rows_at_once, model.device)
                     writer.add("scores", 0, {"idx": scores.idx, "loss": scores.losses}, self.samples[split])
+        analyse_run(self.warehouse, name)
         return self.warehouse.get("runs", id)
 
 

@@ -11,8 +11,11 @@ from ...models.settings import Settings, require
 from ...warehouse.corpus import SPLITS, Corpus, SplitName
 from ...warehouse.counts import count_corpus
 from ...warehouse.derived import within_budget
+from ...warehouse.jobs import Map
+from ...warehouse.matching.storing import store_matches
 from ...warehouse.store import Artefact, Warehouse
 from ..api.corpora import builtin_corpus
+from ..jobs import shown_jobs
 from .samples import Seen, store_sequences, stream
 
 Samples = dict[tuple[str, str], Artefact]  # by table and split
@@ -67,6 +70,11 @@ class RunData:
         if data.val_trace is not None:
             scored |= {("trace", "train"): data.training, ("trace", "val"): data.val_trace}
         return {key: self.sample(key[1], sequences) for key, sequences in scored.items()}
+
+    def match(self, memory: str | int = "4GB", map: Map = map) -> None:
+        """Before training, so that a run's very first probe leaves its leaks out."""
+        probes = [self.samples["scores", split] for split in SPLITS]
+        store_matches(self.warehouse, self.corpus, probes, shown_jobs("probes", memory, map))
 
     def sample(self, split: SplitName, sequences: Sequences) -> Artefact:
         return store_sequences(self.warehouse, self.corpus, split, sequences, self.settings.order, self._seen)

@@ -49,13 +49,13 @@ class Plan:
 
     @classmethod
     def stored(cls, warehouse: Warehouse, name: str) -> "Plan":
-        record, run = warehouse.record("runs", name), warehouse.named("runs", name)
+        run = warehouse.named("runs", name)
         require(
             run["study"] == "frequency", f"{name} was not trained by `gramgap run`, so it has no model here."
         )
         settings = restore(Settings, run["config"])
-        corpus = Corpus(record["corpus"], warehouse.get("corpora", run["corpus_id"]))
-        return cls(settings, RunData(warehouse, settings, corpus), run["runtime"]["precision"])
+        data = RunData(warehouse, settings, Corpus.of_run(warehouse, name))
+        return cls(settings, data, run["runtime"]["precision"])
 
     def without(self, *pathways: str) -> "Plan":
         return replace(self, settings=self.settings.without(*pathways))

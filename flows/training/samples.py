@@ -1,6 +1,5 @@
 """Store who the targets of some sequences are, with their r."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -12,6 +11,7 @@ from ...kernels.count import count
 from ...kernels.lookup import Counts
 from ...models.sequences import BlockRows, Sequences, Stream
 from ...warehouse.corpus import Corpus, SplitName
+from ...warehouse.files import digest
 from ...warehouse.rows import ROW_GROUP, Columns
 from ...warehouse.samples import store_frequencies, store_sample
 from ...warehouse.store import Artefact, Warehouse
@@ -69,7 +69,3 @@ def store_sequences(
 def _recipe(sequences: Sequences) -> list[Any]:
     values = (getattr(sequences, field.name) for field in fields(sequences) if field.name != "stream")
     return [digest(value) if isinstance(value, np.ndarray) else value for value in values]
-
-
-def digest(array: np.ndarray) -> str:
-    return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()

@@ -8,6 +8,7 @@ from .marks import (
     BLUE,
     GREEN,
     GREY,
+    INK,
     ORANGE,
     RED,
     WIDTH,
@@ -24,7 +25,13 @@ from .page import Figure, Page, Table
 
 INTERVAL = ["delta", "delta_low", "delta_high", "n_targets", "n_docs"]
 CHANGE = "change in val loss"
-FACTORS = {"source": "the document's source", "visible": "tokens visible before the target", "r": "bin of r"}
+FACTORS = {
+    "source": "the document's source",
+    "visible": "tokens visible before the target",
+    "r": "bin of r",
+    "match": "the longest match in train",
+    "repeat": "the longest repeat in the document",
+}
 MOST_LEVELS = 16
 MODES = {"zero": BLUE, "mean": ORANGE, "resample": GREEN}
 
@@ -37,7 +44,8 @@ def add_reliance(page: Page, database: Database, run: str, breakdowns: bool = Tr
     first = rows.filter(mode=modes[0])
     named = first.filter(~pl.col("pathway").str.contains(r"[.+]"))
     verdicts = [
-        f"{row['pathway']} is {row['verdict']} ({signed(row['delta'])} nats)"
+        f"{row['pathway']} {'has' if row['verdict'] == 'no verdict' else 'is'} {row['verdict']} "
+        f"({signed(row['delta'])} nats)"
         for row in (named if len(named) else first).head(4).iter_rows(named=True)
     ]
     page.findings.append(f"With weights frozen and one read disabled: {'; '.join(verdicts)}.")
@@ -116,7 +124,7 @@ def add_benefit(page: Page, database: Database, run: str, audited: bool) -> None
     spread = database.frame(
         "select * exclude (run) from benefits_over_seeds where run in ?", [levels(rows, "run")]
     )
-    colour = coloured("verdict", ["helps", "uncertain", "hurts"], [GREEN, GREY, RED])
+    colour = coloured("verdict", ["helps", "uncertain", "hurts", "no verdict"], [GREEN, GREY, RED, INK])
     page.add(
         "Benefit",
         "Models retrained from the start without a pathway, on the same data, budget and seed. "

@@ -7,6 +7,7 @@ import polars as pl
 
 from ...warehouse.files import dotted
 from ..database import Database
+from ..leaks import leak_finding
 from .facts import as_text, scale
 from .marks import (
     BEHIND,
@@ -29,6 +30,7 @@ from .page import Figure, Page, Table
 
 CONTROL = "no memory"
 CONFOUNDED = pl.col("confounds").list.len() > 0
+NO_VERDICT = CONFOUNDED | (pl.col("leaks") != "left out")
 MOST_AXES = MOST_SCALES = 4
 
 
@@ -54,21 +56,39 @@ def add_comparison(page: Page, database: Database, runs: Sequence[str], controls
     if ours.is_empty():
         return
     ours = ours.join(_val_targets(database, ours), "run", "left", maintain_order="left")
+    mixed = database.frame(
+        "select run, step, val_delta as counts_delta, val_delta_low as counts_delta_low, "
+        "val_delta_high as counts_delta_high from versus_counts"
+    )
+    ours = ours.join(mixed, ["run", "step"], "left", maintain_order="left")
     page.notices += _mismatches(database, ours)
     seeds = database.frame("from outcomes_over_seeds where first_run in ?", [list(labels)])
     seeds = seeds.join(last.select("label", first_run="run"), "first_run", maintain_order="right")
     page.findings += _findings(seeds.join(ours.select("val_targets", first_run="run"), "first_run"), ours)
+    page.findings += list(
+        dict.fromkeys(filter(None, (leak_finding(database, run) for run in ours["run"][:MOST_SCALES])))
+    )
     page.findings += list(dict.fromkeys(scale(database, run) for run in ours["run"]))[:MOST_SCALES]
     page.add(
         "Comparison",
-        _against_controls(page, ours),
+        _against(page, ours, "val_delta", "no memory", "the control's"),
+        _against(page, ours, "counts_delta", "no memory mixed with counts", "the mixture's"),
         Table(
             "The spread over seeds",
             seeds.select(
-                "label", "seeds", "val_loss", "val_loss_sd", "gap", "gap_sd", "val_delta", "val_delta_sd"
+                "label",
+                "seeds",
+                "val_loss",
+                "val_loss_sd",
+                "gap",
+                "gap_sd",
+                "val_delta",
+                "val_delta_sd",
+                bits_per_byte="val_bits_per_byte",
             ),
             "Means and standard deviations over training seeds, of finished runs at their last probe. "
-            "val delta is val loss less the control's.",
+            "val delta is val loss less the control's. Bits per byte are of val, and compare across "
+            "tokenizers.",
         ),
         *(
             _along(page, ours, {run: values.get(key, "") for run, values in axes.items()}, key)
@@ -141,9 +161,12 @@ def _val_targets(database: Database, last: pl.DataFrame) -> pl.DataFrame:
 
 def _findings(designs: pl.DataFrame, last: pl.DataFrame) -> Iterator[str]:
     """Differences from different controls cannot be ranked. Val losses of the same targets can."""
-    if len(controlled := last.drop_nulls("val_delta").filter(~CONFOUNDED)):
+    if len(controlled := last.drop_nulls("val_delta").filter(~NO_VERDICT)):
         wins = (controlled["val_delta_high"] < 0).sum()
         yield f"{wins or 'None'} of {len(controlled)} runs beat no memory on val."
+    if len(mixed := controlled.drop_nulls("counts_delta")):
+        wins = (mixed["counts_delta_high"] < 0).sum()
+        yield f"{wins or 'None'} of {len(mixed)} beat no memory mixed with plain n-gram counts."
     if (designs := designs.drop_nulls("val_loss")).is_empty():
         return
     if designs["val_targets"].n_unique() > 1:
@@ -155,23 +178,24 @@ def _findings(designs: pl.DataFrame, last: pl.DataFrame) -> Iterator[str]:
     yield f"The best is {best['label']}: its val loss is {best['val_loss']:.3f}{against}, {over}."
 
 
-def _against_controls(page: Page, last: pl.DataFrame) -> Figure | None:
+def _against(page: Page, last: pl.DataFrame, delta: str, rival: str, its_loss: str) -> Figure | None:
+    low, high = f"{delta}_low", f"{delta}_high"
     side = (
-        pl.when(CONFOUNDED)
+        pl.when(NO_VERDICT)
         .then(pl.lit("uncertain"))
-        .when(pl.col("val_delta_high") < 0)
+        .when(pl.col(high) < 0)
         .then(pl.lit("helps"))
-        .when(pl.col("val_delta_low") > 0)
+        .when(pl.col(low) > 0)
         .then(pl.lit("hurts"))
     )
-    rows = last.drop_nulls("val_delta").with_columns(verdict=side.otherwise(pl.lit("uncertain")))
+    rows = last.drop_nulls(delta).with_columns(verdict=side.otherwise(pl.lit("uncertain")))
     if rows.is_empty():
         return None
     colour = coloured("verdict", ["helps", "uncertain", "hurts"], [GREEN, GREY, RED])
-    tooltip = tips("run", "val_delta", "val_delta_low", "val_delta_high", "n_val", "docs_val")
-    chart = forest(page, rows, "row", colour, "val loss less the control's", tooltip, "val_delta")
+    tooltip = tips("run", delta, low, high, "n_val", "docs_val")
+    chart = forest(page, rows, "row", colour, f"val loss less {its_loss}", tooltip, delta)
     return Figure(
-        "Does any memory beat no memory?", chart, "Paired 95% intervals over documents, one for each run."
+        f"Does any memory beat {rival}?", chart, "Paired 95% intervals over documents, one for each run."
     )
 
 
@@ -236,10 +260,16 @@ def _against_first(database: Database, runs: Sequence[str]) -> Table | None:
         {"others": list(runs[1:]), "first": runs[0]},
     )
     rows = database.frame(
-        "with paired as (from paired_losses(named_pairs, stored_scores, stored_targets)) "
-        "select run, step, val_delta, val_delta_low, val_delta_high, n_val, docs_val from "
-        "paired_differences(paired, stored_frequencies) where bin = 'all' and n_val > 0 qualify "
-        "step = max(step) over (partition by run) order by run"
+        """
+        with paired as (
+            select scored.*, unit, 0 as grp
+            from paired_losses(named_pairs, stored_scores, stored_targets) as scored
+            join clean(stored_targets, stored_matches) using (sample, idx) where split = 'val'
+        )
+        select run, step, val_delta, val_delta_low, val_delta_high, n_val, docs_val
+        from paired_differences(paired, false)
+        qualify step = max(step) over (partition by run) order by run
+        """
     )
     return (
         Table(

@@ -7,24 +7,18 @@ from typing import Any
 
 import polars as pl
 
-from ...warehouse.corpus import Corpus
+from ...warehouse.catalog import Leaks
 from ...warehouse.derived import budget_notice
 from ...warehouse.files import dotted
 from ...warehouse.outdated import has_old_probe, old_probe_notice
-from ...warehouse.store import Artefact
+from ...warehouse.relations import probes_of
 from ..database import Database
+from ..leaks import leak_caveat
 from .page import Table, cell
-
-MEMORISED = 15
 
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
-
-
-def probed(run: Artefact) -> frozenset[str]:
-    """The samples that its gaps are of."""
-    return frozenset(file["sample"] for file in run["files"].values() if file["table"] == "scores")
 
 
 def old_probe_notices(database: Database, asked_for: Sequence[str]) -> Iterator[str]:
@@ -32,6 +26,15 @@ def old_probe_notices(database: Database, asked_for: Sequence[str]) -> Iterator[
     old = {name: run for name, run in database.catalog.runs.items() if has_old_probe(run)}
     for name in [name for name in old if name in asked_for] or old:
         yield old_probe_notice(name, old[name])
+
+
+def leak_notices(database: Database, asked_for: Sequence[str]) -> Iterator[str]:
+    """One for each kind of caveat, of the first run that has it."""
+    catalog = database.catalog
+    first_with: dict[Leaks | None, str] = {
+        catalog.leaks(catalog.runs[name]): name for name in reversed(asked_for)
+    }
+    return filter(None, (leak_caveat(name, leaks) for leaks, name in first_with.items()))
 
 
 def scale(database: Database, name: str) -> str:
@@ -64,22 +67,17 @@ def state_notices(database: Database) -> Iterator[str]:
 def run_notices(database: Database, name: str) -> Iterator[str]:
     catalog = database.catalog
     run = catalog.runs[name]
-    corpus = catalog.get("corpora", run["corpus_id"])
-    if overlap := corpus["overlap"]:
-        yield f"{overlap:,} val documents are also in train, which makes gaps look smaller than they are."
     if run["study"] == "score":
         yield (
             f"r refers to the ingested corpus {catalog.records[name]['corpus']}, which need not be what "
             "this model was trained on."
         )
-    probes = [catalog.get("samples", id) for id in probed(run)]
+    probes = [catalog.get("samples", id) for id in probes_of(run)]
     if any(probe["unit"] == "sequence" for probe in probes):
         yield (
             "No document ids were given, so the bootstrap's unit is the sequence, and “documents” below "
             "are sequences. Neighbours in the corpus are resampled together where they are correlated."
         )
-    if any(probe["split"] == "val" and probe["origin"] == "train" for probe in probes):
-        yield "Val blocks are an independent resampling of the train occurrences, not held-out documents."
     if control := catalog.records[name].get("control"):
         if control not in catalog.runs:
             yield f"Its control, {control}, is not in the warehouse."
@@ -161,20 +159,3 @@ def occupancy(database: Database, name: str) -> Table | None:
     )
     caption = "Distinct train contexts in the buckets of each table's first hash. No gap is grouped by this."
     return Table("Hash-bucket occupancy", rows, caption, folded=True) if len(rows) else None
-
-
-def memorised(database: Database, name: str, step: int) -> Table | None:
-    rows = database.frame(
-        "select context, target, r, loss, control_loss from memorised where run = ? and step = ? order "
-        "by saved desc, context, target limit ?",
-        [name, step, MEMORISED],
-    )
-    if rows.is_empty():
-        return None
-    corpus = Corpus(name, database.catalog.get("corpora", database.catalog.runs[name]["corpus_id"]))
-    texts = {"context": rows["context"].to_list(), "target": [[id] for id in rows["target"]]}
-    decoded = [
-        pl.Series(column, [repr(corpus.decode(ids)) for ids in lists]) for column, lists in texts.items()
-    ]
-    caption = f"The train targets on which the memory saves most loss against the control, at step {step:,}."
-    return Table("The most memorised contexts", rows.with_columns(decoded), caption)

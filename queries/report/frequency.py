@@ -55,8 +55,10 @@ class FrequencyFigures:
 
     @cached_property
     def points(self) -> pl.DataFrame:
-        counts = self.view("count_table", "step, r, smooth_floor as floor, smooth_val_loss as table_val_loss")
-        return self.view("gap_smoothed").join(counts, ["step", "r"], "left", maintain_order="left")
+        floors = self.view("count_table", "step, r, smooth_floor as floor")
+        query = "select r, smooth_val_loss as counts_val_loss from baseline_by_frequency where run = ?"
+        points = self.view("gap_smoothed").join(floors, ["step", "r"], "left", maintain_order="left")
+        return points.join(self.database.frame(query, [self.run]), "r", "left", maintain_order="left")
 
     @cached_property
     def bins(self) -> pl.DataFrame:
@@ -152,6 +154,30 @@ class FrequencyFigures:
         )
         return Table("The gap with r left one out", rows, caption, by_step=True, folded=True)
 
+    def missing_mass(self) -> Figure | None:
+        gaps = self.bins.filter(run="run").select("step", "bin", "gap")
+        rows = self.view("missing_mass").join(gaps, ["step", "bin"], maintain_order="left").drop_nulls("gap")
+        if rows.is_empty():
+            return None
+        base = at_step(self.page.chart(rows)).encode(
+            self._bin_axis(rows), tooltip=tips("bin", "gap", "predicted", "observed", "n_train", "n_val")
+        )
+        bars = base.mark_bar(color="#b9cfe8").encode(quantity("gap", "gap (bars)"))
+        names = ["predicted", "observed"]
+        lines = base.transform_fold([*names], as_=["series", "share"]).mark_line(point=True)
+        lines = lines.encode(
+            quantity("share", "missing mass (lines)", domain=[0, 1]).axis(orient="right", grid=False),
+            color=coloured("series", names, [RED, INK]),
+        )
+        chart = alt.layer(bars, toggled("series", lines)).resolve_scale(y="independent")
+        return Figure(
+            "The gap beside the missing mass",
+            stepped(chart.properties(width=WIDTH - 40, height=220), self.last),
+            "The missing mass is the chance that a context is followed by a token that never follows it in "
+            "train. Good-Turing predicts it from train's counts alone, and val shows what it is. A gap of "
+            "the same shape is what a memory of train's continuations would give.",
+        )
+
     def against_control(self, rows: pl.DataFrame) -> Figure | None:
         if rows.is_empty():
             return None
@@ -246,7 +272,7 @@ class FrequencyFigures:
 
     def losses(self) -> Figure:
         domain, outside = self._range("train_loss", "val_loss")
-        names = ["train", "val", "entropy floor", "count table on val"]
+        names = ["train", "val", "entropy floor", "count baseline on val"]
         base = at_step(self.page.chart(self.points)).encode(
             R, color=coloured("series", names, [BLUE, ORANGE, INK, GREEN])
         )
@@ -259,13 +285,13 @@ class FrequencyFigures:
             return named.transform_fold([*names[: len(columns)]], as_=["series", "loss"]).encode(y)
 
         dots = folded("train_loss", "val_loss").mark_circle(size=14, opacity=0.3, clip=True)
-        lines = folded("smooth_train_loss", "smooth_val_loss", "floor", "table_val_loss").mark_line(
+        lines = folded("smooth_train_loss", "smooth_val_loss", "floor", "counts_val_loss").mark_line(
             strokeWidth=1.6, clip=True
         )
         text = (
             f"{SMOOTHING} The floor is the empirical H(next | context) at the train probe's targets, from "
             "exact counts. It is biased downward at small r, to exactly 0 at r = 1, and a model that sees "
-            "more than the context can go under it. The count table predicts from those counts alone."
+            "more than the context can go under it. The count baseline is Kneser-Ney of order 5."
         )
         chart = toggled("series", dots.encode(tooltip=tips("r", "series", "loss", *BEHIND)), lines)
         return Figure(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import altair as alt
 import polars as pl
@@ -46,10 +46,33 @@ class Film:
     failed: bool
 
 
+class Piece(NamedTuple):
+    text: str
+    shade: str = ""  # a class in page.css
+    tip: str = ""
+
+
+@dataclass
+class Passage:
+    title: str
+    pieces: list[Piece]
+
+
+@dataclass
+class Passages:
+    title: str
+    passages: list[Passage]
+    caption: str
+    columns: int = 1
+
+
+Part = str | Figure | Table | Film | Passages
+
+
 @dataclass
 class Section:
     title: str
-    parts: list[str | Figure | Table | Film]
+    parts: list[Part]
 
 
 @dataclass
@@ -60,7 +83,7 @@ class Page:
     sections: list[Section] = field(default_factory=list)
     steps: list[int] = field(default_factory=list)
     datasets: dict[str, pl.DataFrame] = field(default_factory=dict)
-    stamp: str | None = None  # drawn into every chart, so that a saved picture carries it
+    stamp: str = ""  # drawn into every chart, so that a saved picture carries it
 
     def chart(self, rows: pl.DataFrame) -> alt.Chart:
         """A chart of these rows. However many charts draw them, the page holds them once."""
@@ -70,7 +93,7 @@ class Page:
         self.datasets[name] = rows
         return alt.Chart(alt.NamedData(name=name))
 
-    def add(self, title: str, *parts: str | Figure | Table | Film | None) -> None:
+    def add(self, title: str, *parts: Part | None) -> None:
         if kept := [part for part in parts if part]:
             self.sections.append(Section(title, kept))
 
@@ -120,6 +143,8 @@ class Page:
 def cell(value: object, column: str = "") -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
+    if isinstance(value, float) and column.startswith("leaked"):
+        return f"{value:.1%}"
     if isinstance(value, float):
         places = 5 if column.startswith("delta") else 4 if "accuracy" in column else 3
         return f"{value:,.{places}f}"

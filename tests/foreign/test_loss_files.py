@@ -10,7 +10,7 @@ import pytest
 from support import ingest_ids
 
 from gramgap.kernels.errors import GramgapError
-from gramgap.warehouse.readers import loss_batches, losses
+from gramgap.warehouse.readers import batches, losses
 from gramgap.warehouse.readers.compression import COMPRESSED
 
 HEADER = "step,split,doc,pos,loss\n"
@@ -26,7 +26,7 @@ def corpus(tmp_path_factory):
 
 @pytest.fixture(params=[2, 1000], autouse=True)
 def batch_rows(request, monkeypatch):
-    for module in loss_batches, losses:
+    for module in batches, losses:
         monkeypatch.setattr(module, "BATCH_ROWS", request.param)
 
 

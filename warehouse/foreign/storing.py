@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 
 from ...kernels.documents import hash_spans
 from ...kernels.errors import GramgapError
-from ..catalog import TARGETS
 from ..corpus import Corpus, SplitName
+from ..layout import TARGETS
 from ..runs import RunWriter
 from ..samples import store_frequencies, store_sample
 from ..store import Artefact, Warehouse

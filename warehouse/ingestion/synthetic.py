@@ -67,13 +67,11 @@ class MarkovSource:
                 "continues": [False] * count,
             }
             write_documents(folder, split, pa.table(columns))
-        train = set(map(bytes, sides["train"]))
         return {
             "vocab_size": self.vocab_size,
             "documents": {split: len(tokens) for split, tokens in sides.items()},
             "tokens": {split: tokens.size for split, tokens in sides.items()},
             "separator": None,
-            "overlap": sum(bytes(document) in train for document in sides["val"]),
             "notes": [
                 f"A synthetic source whose true entropy at order {self.order} is {self.entropy:.4f} nats."
             ],

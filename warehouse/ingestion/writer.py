@@ -10,7 +10,8 @@ import pyarrow as pa
 from tokenizers import Tokenizer
 
 from ...kernels.errors import GramgapError
-from ..corpus import SPLITS, TOKENIZER, SplitName, token_dtype, tokens_file, write_documents
+from ..corpus import SPLITS, SplitName, token_dtype, tokens_file, write_documents
+from ..layout import TOKENIZER
 from ..readers.records import Text, Tokens
 from ..readers.stream import Stream
 from .pieces import Borders
@@ -38,10 +39,9 @@ class Writer:
     def write(self, folder: Path) -> dict[str, Any]:
         """Returns the facts for the manifest."""
         if isinstance(self.val, SeededSplit):
-            spools, overlap = self._split(folder, self.val), 0
+            spools = self._split(folder, self.val)
         else:
             spools = self._as_given(folder, self.val)
-            overlap = self._overlap(*spools)
         if not spools[0].lengths.any():
             raise _empty(self.train, "train")
         if not spools[1].lengths.any():
@@ -58,7 +58,6 @@ class Writer:
             "documents": {split: len(spool.lengths) for split, spool in zip(SPLITS, spools, strict=True)},
             "tokens": {split: int(spool.lengths.sum()) for split, spool in zip(SPLITS, spools, strict=True)},
             "separator": self.separator,
-            "overlap": overlap,
             "notes": self.notes,
         }
         return facts | {"pieces": True} if self.made_borders else facts
@@ -141,15 +140,6 @@ class Writer:
                 f"{len(spool.lengths):,} pieces of about {np.median(spool.lengths):,.0f} tokens. They serve "
                 "the split and the bootstrap; contexts cross them wherever both pieces are in one split."
             )
-
-    def _overlap(self, train: Spool, val: Spool) -> int:
-        shared = int(np.isin(val.hashes()[val.lengths > 0], train.hashes()).sum())
-        if shared:
-            self.notes.append(
-                f"Train and val overlap: {shared:,} of {len(val.lengths):,} val documents are also in train, "
-                "which makes gaps look smaller than they are."
-            )
-        return shared
 
     def _settle_vocabulary(self, folder: Path, spools: tuple[Spool, Spool]) -> int:
         if self.tokenizer is None:

@@ -8,7 +8,7 @@ import polars as pl
 
 from ..corpus import SPLITS, Corpus
 from ..schemas import LEAST_LOSS
-from .loss_batches import Batch
+from .batches import Batch
 
 WHOLE = {"step": pl.Int32, "doc": pl.Int64, "pos": pl.Int64, "target": pl.Int64, "visible": pl.Int32}
 WANTED = {"split": "train or val", "loss": "a finite loss in nats, from 0 up"}

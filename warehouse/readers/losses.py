@@ -13,9 +13,11 @@ import polars as pl
 
 from ...kernels.errors import GramgapError
 from ..corpus import SPLITS, Corpus, SplitName
-from .loss_batches import BATCH_ROWS, read_batches
+from ..schemas import NO_EXTENSIONS
+from .batches import BATCH_ROWS, Wanted, read_batches
 from .loss_checks import Fault, RowChecker, misfit
 
+COLUMNS = Wanted(("step", "split", "doc", "pos", "loss"), ("target", "visible"))
 STORED = {"place": np.int64, "visible": np.int32, "loss": np.float32}
 SORT_MEMORY = "256MB"
 
@@ -84,15 +86,14 @@ class _SortedColumns:
 
 def _check_and_sort(path: Path, columns: _SortedColumns, scratch: str) -> None:
     config = {
-        "autoinstall_known_extensions": False,
-        "autoload_known_extensions": False,
+        **NO_EXTENSIONS,
         "temp_directory": f"{scratch}/spill",
         "memory_limit": SORT_MEMORY,
         "threads": 2,  # each needs its own share of that memory
     }
     checker, unit = RowChecker(columns.corpus), None
     try:
-        with duckdb.connect(config=config) as database, closing(read_batches(path)) as batches:
+        with duckdb.connect(config=config) as database, closing(read_batches(path, COLUMNS)) as batches:
             database.execute("set enable_progress_bar = false")
             for batch in batches:
                 rows = checker.checked(batch).select(

@@ -1,15 +1,8 @@
--- The change in val loss with its paired interval, for each `grp` of a table like `audit_losses`.
-create macro audit_effects(changes) as table
-with units as (
-    select [run, pathway, mode] as audit, step, grp, 'val' as split, unit, sum(change) as total, count(*) as n
-    from query_table(changes)
-    group by audit, step, grp, unit
-),
-
-renamed as (select * rename (audit as run) from units)
-
+-- The change in val loss with its paired interval, for each `grp` of a table like `audit_pairs` with units.
+create macro audit_effects(paired) as table
 select
-    run[1] as run, step, run[2] as pathway, run[3] as mode, grp, n_val as n_targets, docs_val as n_docs,
-    val_mean as delta, val_low as delta_low, val_high as delta_high, val_status as interval_status,
-    verdict(val_low, val_high, 'relied on', 'harmful') as verdict
-from bootstrap(renamed)
+    run, step, other.pathway, other.mode, grp, n_val as n_targets, docs_val as n_docs,
+    val_delta as delta, val_delta_low as delta_low, val_delta_high as delta_high, interval_status,
+    verdict(val_delta_low, val_delta_high, 'relied on', 'harmful', leaks) as verdict, leaks
+from paired_differences(paired, false)
+join stored_runs using (run)

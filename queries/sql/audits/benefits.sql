@@ -5,7 +5,7 @@ create view benefits as
 with finished as (
     select
         arg_min(run, (run not in (select run from stored_runs), length(run), run)) as run,
-        variant, seed, steps as step,
+        variant, seed, steps as step, any_value(leaks) as leaks,
         list_distinct(flatten(list(map_entries(retrains::json::map(text, text))))) as retrains
     from retrained_runs
     where state = 'finished'
@@ -13,7 +13,7 @@ with finished as (
 ),
 
 retrained as (
-    select less.run, whole.run as other, entry.key as pathway, whole.variant, seed, step
+    select less.run, whole.run as other, entry.key as pathway, whole.variant, seed, step, less.leaks
     from finished as whole
     cross join unnest(whole.retrains) as entries(entry)
     join finished as less using (seed, step)
@@ -22,13 +22,17 @@ retrained as (
 
 pairs as (select distinct run, other from retrained),
 
-paired as (from paired_losses(pairs, retrained_scores, retrained_targets) where split = 'val')
+paired as (
+    select scored.*, unit, 0 as grp
+    from paired_losses(pairs, retrained_scores, retrained_targets) as scored
+    join clean(retrained_targets, retrained_matches) using (sample, idx)
+    where split = 'val'
+)
 
 select
     other as run, pathway, run as retrained, variant, seed, n_val as n_targets, docs_val as n_docs,
     val_delta as delta, val_delta_low as delta_low, val_delta_high as delta_high, interval_status,
-    verdict(val_delta_low, val_delta_high, 'helps', 'hurts') as verdict
-from paired_differences(paired, retrained_frequencies)
+    verdict(val_delta_low, val_delta_high, 'helps', 'hurts', leaks) as verdict, leaks
+from paired_differences(paired, false)
 join retrained using (run, other, step)
-where bin = 'all'
 order by other, pathway

@@ -11,7 +11,7 @@ select
     train_mean as train_loss, val_mean as val_loss, gap, gap_low, gap_high,
     effective_docs, gap_status as interval_status,
     n_train * train_mean / sum(n_train * train_mean order by grp) over whole as train_share,
-    n_val * val_mean / sum(n_val * val_mean order by grp) over whole as val_share, old_probe
+    n_val * val_mean / sum(n_val * val_mean order by grp) over whole as val_share, old_probe, leaks
 from bootstrap(units)
 join bins using (grp)
 join stored_runs using (run)

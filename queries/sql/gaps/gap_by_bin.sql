@@ -19,9 +19,9 @@ spread as (
 )
 
 select
-    gaps.* exclude (old_probe),
+    gaps.* exclude (old_probe, leaks),
     train[1] as train_p10, train[2] as train_p50, train[3] as train_p90,
-    val[1] as val_p10, val[2] as val_p50, val[3] as val_p90, old_probe
+    val[1] as val_p10, val[2] as val_p50, val[3] as val_p90, old_probe, leaks
 from binned_gaps(scored_once) as gaps
 join spread using (run, step, bin)
 order by run, step, r_min

@@ -10,7 +10,12 @@ control_gaps as (
 
 select
     bin, n_train, n_val, docs_train, docs_val, train_loss, val_loss, gap, gap_low, gap_high, control_gap,
-    nullif(concat_ws('; ', if(old_probe, 'probed the old way', null), nullif(interval_status, 'ok')), '') as note
+    nullif(concat_ws(
+        '; ',
+        if(old_probe, 'probed the old way', null),
+        if(leaks in ('kept', 'unchecked'), 'leaks ' || leaks, null),
+        nullif(interval_status, 'ok')
+    ), '') as note
 from gaps
 left join control_gaps using (bin)
 where run = chosen

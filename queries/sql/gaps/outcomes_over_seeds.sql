@@ -21,7 +21,8 @@ select
     avg(val_loss) as val_loss, stddev_samp(val_loss) as val_loss_sd,
     avg(gap) as gap, stddev_samp(gap) as gap_sd,
     avg(val_delta) as val_delta, stddev_samp(val_delta) as val_delta_sd,
-    arg_min(control, run) as first_control, bool_or(old_probe) as old_probe
+    arg_min(control, run) as first_control, bool_or(old_probe) as old_probe,
+    avg(val_bits_per_byte) as val_bits_per_byte
 from outcomes
 join distinct_comparisons using (run)
 where is_last

@@ -1,6 +1,6 @@
 -- One row per training step. `train_loss` is the online loss of its batch, before the update.
--- `val_loss` is of the val probe, as in every other view, and `traced_val_loss` of the trace's val batches.
--- `epoch` is passes completed.
+-- `val_loss` is of the val probe's clean documents, as in every other view, and `traced_val_loss` of the
+-- trace's val batches. `epoch` is passes completed.
 create view steps as
 with parts as (  -- a recorded loop writes a row for each rank and micro-batch
     select
@@ -13,11 +13,11 @@ with parts as (  -- a recorded loop writes a row for each rank and micro-batch
     group by run, step
 ),
 
--- A trained run states its probe's mean unless it has a trace, and each rank of a loop states only its own.
+-- What a run states is of leaked documents too, of one rank, or of its trace.
 probed as (
     select run, step, nats(sum(ticks(loss)), count(*)) as probed_val_loss
-    from stored_scores
-    where split = 'val' and run in (select run from stored_runs where traces_val or study = 'recorded')
+    from clean(stored_scores, stored_matches)
+    where split = 'val'
     group by run, step
 ),
 
@@ -36,7 +36,8 @@ norms as (
 )
 
 select
-    run, step, epoch, train_loss, coalesce(probed_val_loss, if(traces_val, null, stated_val_loss)) as val_loss,
+    run, step, epoch, train_loss,
+    if(n is null or (state = 'failed' and not traces_val), stated_val_loss, probed_val_loss) as val_loss,
     columns('_rms$'), if(traces_val, stated_val_loss, null) as traced_val_loss
 from parts
 join stored_runs using (run)

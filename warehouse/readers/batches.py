@@ -1,4 +1,4 @@
-"""A Parquet or CSV file of losses as batches of rows, whose numbers and text are not yet checked."""
+"""A Parquet or CSV file as batches of rows, whose numbers and text are not yet checked."""
 
 import csv
 import io
@@ -17,8 +17,6 @@ from ...kernels.errors import GramgapError
 from .columns import optional_column
 from .compression import open_bytes
 
-REQUIRED = "step", "split", "doc", "pos", "loss"
-OPTIONAL = "target", "visible"
 BATCH_ROWS = 1 << 16
 UNREADABLE = (
     OSError,
@@ -31,41 +29,45 @@ UNREADABLE = (
 )
 
 
+class Wanted(NamedTuple):
+    required: tuple[str, ...]
+    optional: tuple[str, ...]
+
+    def among(self, names: list[str], where: str) -> dict[str, str]:
+        """The table's name for each of our columns that it has."""
+        found = {}
+        for name in self.required + self.optional:
+            if (column := optional_column(names, name, where)) is not None:
+                found[name] = column
+            elif name in self.required:
+                header = ", ".join(repr(each[:40]) for each in names[:12]) or "nothing"
+                raise GramgapError(
+                    f"{where} has no column {name!r}: its header holds {header}. "
+                    f"It needs {', '.join(self.required)}, with no line above them."
+                )
+        return found
+
+
 class Batch(NamedTuple):
     rows: pl.DataFrame  # our columns under our names, and `row`, which numbers them
     unit: str  # what `row` counts: "line" or "row"
     decimal_comma: bool  # whether the format leaves room for one
 
 
-def read_batches(path: Path) -> Generator[Batch]:
+def read_batches(path: Path, wanted: Wanted) -> Generator[Batch]:
     try:
         with path.open("rb") as file:
             is_parquet = file.read(4) == b"PAR1"
-        yield from _parquet_batches(path) if is_parquet else _csv_batches(path)
+        yield from _parquet_batches(path, wanted) if is_parquet else _csv_batches(path, wanted)
     except UNREADABLE as error:
         cause = str(error).partition("\n")[0]
         raise GramgapError(f"{path} cannot be read as Parquet or as CSV in UTF-8: {cause}") from error
 
 
-def _columns(names: list[str], path: Path) -> dict[str, str]:
-    """The file's name for each of our columns that it has."""
-    found = {}
-    for name in REQUIRED + OPTIONAL:
-        if (column := optional_column(names, name, str(path))) is not None:
-            found[name] = column
-        elif name in REQUIRED:
-            header = ", ".join(repr(each[:40]) for each in names[:12]) or "nothing"
-            raise GramgapError(
-                f"{path} has no column {name!r}: its header holds {header}. "
-                f"It needs {', '.join(REQUIRED)}, with no line above them."
-            )
-    return found
-
-
-def _parquet_batches(path: Path) -> Iterator[Batch]:
+def _parquet_batches(path: Path, wanted: Wanted) -> Iterator[Batch]:
     # Without a buffer of a set size, each row group is read whole, and one may be the whole file.
     with path.open("rb") as stream, pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False) as file:
-        columns, first_row = _columns(file.schema_arrow.names, path), 1
+        columns, first_row = wanted.among(file.schema_arrow.names, str(path)), 1
         for column in columns.values():
             if pa.types.is_nested(file.schema_arrow.field(column).type):
                 raise GramgapError(
@@ -78,7 +80,7 @@ def _parquet_batches(path: Path) -> Iterator[Batch]:
             first_row += len(rows)
 
 
-def _csv_batches(path: Path) -> Iterator[Batch]:
+def _csv_batches(path: Path, wanted: Wanted) -> Iterator[Batch]:
     with io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig") as file:
         header, blank_lines = file.readline(), 0
         while header and not header.strip(",; \t\n"):
@@ -89,7 +91,9 @@ def _csv_batches(path: Path) -> Iterator[Batch]:
         records = csv.reader(for_records, delimiter=delimiter)
         names = next(records)
         header, done = "".join(islice(for_columns, records.line_num)), records.line_num
-        columns = {name: pl.nth(names.index(column)) for name, column in _columns(names, path).items()}
+        columns = {
+            name: pl.nth(names.index(column)) for name, column in wanted.among(names, str(path)).items()
+        }
         blank = pl.all_horizontal(pl.all().str.strip_chars().fill_null("") == "")
         while True:
             ends = [done]

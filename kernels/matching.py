@@ -1,0 +1,67 @@
+"""The longest runs of some passages that a long text holds, on all cores and a block at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from .automaton import BEST, LONGEST, Automaton, add_found
+from .compiled import cores, on_all_cores
+
+BORDER = -1  # stands before and after each document, so that a whole one is a run too
+BLOCK = 1 << 20  # tokens that a thread reads at a time
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The places from `start` to `stop` of a long text, which `read(start, stop)` gives a part of."""
+
+    read: Callable[[int, int], np.ndarray]
+    start: int
+    stop: int
+    starts: np.ndarray  # of its documents, ascending. Up to LONGEST tokens before `start` are read too.
+    borders: np.ndarray  # those of them that no run crosses, without repeats
+
+
+def search(automaton: Automaton, stretch: Stretch, by_document: bool) -> np.ndarray:
+    """What the stretch holds, for each end of the automaton's text."""
+    starts = range(stretch.start, stretch.stop, BLOCK)
+    waiting = iter(starts)
+
+    def take_blocks(_: int) -> np.ndarray:
+        found = automaton.nothing_found()
+        for start in waiting:
+            automaton.walk(*_block(stretch, start), by_document, found)
+        return found
+
+    found, *others = on_all_cores(take_blocks, range(max(min(cores(), len(starts)), 1)))
+    for more in others:
+        add_found(found, more)
+    return automaton.by_end(found)
+
+
+def _block(stretch: Stretch, start: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Its tokens with their borders, and where its documents start: among those, and in the whole."""
+    start, stop = max(start - LONGEST, int(stretch.starts[0])), min(start + BLOCK, stretch.stop)
+    borders = stretch.borders[slice(*np.searchsorted(stretch.borders, [start, stop + 1]))]
+    first, last = np.searchsorted(stretch.starts, [start, stop + 1])
+    places = stretch.starts[max(first - 1, 0) : last]
+    text = np.insert(stretch.read(start, stop).astype(np.int32), borders - start, BORDER)
+    return text, places - start + np.searchsorted(borders, places, side="right"), places
+
+
+def repeats(tokens: np.ndarray, firsts: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """For each ascending place: the longest run that ends there, and also earlier since its `first`."""
+    starts = firsts + np.maximum(places - firsts - 1, 0) // BLOCK * BLOCK  # a long document goes by blocks
+    leads = np.maximum(starts - LONGEST, firsts)
+    automaton, lengths = Automaton(int((places - leads).max(initial=0))), np.empty(len(places), np.int64)
+    for low, high in pairwise([*np.flatnonzero(np.diff(starts, prepend=-1)).tolist(), len(places)]):
+        first, start, lead = int(firsts[low]), int(starts[low]), int(leads[low])
+        longest = automaton.fill(tokens[lead : places[high - 1]])
+        if start > first:
+            whole = np.array([first])
+            before = Stretch(lambda start, stop: tokens[start:stop], first, start, whole, whole)
+            longest = np.maximum(longest, search(automaton, before, True)[:, BEST])
+        lengths[low:high] = longest[places[low:high] - lead]
+    return np.minimum(lengths, LONGEST)

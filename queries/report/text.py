@@ -1,0 +1,153 @@
+"""The text behind the figures: which documents and tokens gain, and what was learnt by heart."""
+
+import codecs
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from ...warehouse.corpus import Corpus
+from ...warehouse.samples import origin_tokens
+from ..database import Database
+from .marks import signed
+from .page import Page, Passage, Passages, Piece, Table
+
+SHOWN_TOKENS, FEWEST_TARGETS = 160, 32  # of a passage; of a document that is ranked
+RANKED_DOCUMENTS, MEMORISED, LEAD = 5, 15, 8
+SHADES = [0.25, 1, 2, 4]  # nats
+
+
+@dataclass(frozen=True)
+class Reader:
+    """The text that one run was probed on."""
+
+    database: Database
+    run: str
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        return Corpus.of_run(self.database.catalog.warehouse, self.run)
+
+    @cached_property
+    def _raw(self) -> dict[int, bytes]:
+        query = "select id, raw from vocabulary where corpus = ?"
+        return dict(self.database.frame(query, [self.corpus.name]).iter_rows())
+
+    def tokens(self, sample: int) -> np.ndarray:
+        """What the places of a sample, as the views number it, index."""
+        id = self.database.frame("select id from stored_samples where sample = ?", [sample]).item()
+        return origin_tokens(self.corpus, self.database.catalog.get("samples", id))
+
+    def spell(self, ids: Sequence[int] | np.ndarray) -> list[str]:
+        """One text for each token. A character that several spell goes to the last of them."""
+        decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        return [decoder.decode(self._raw.get(id, b" %d" % id)) for id in map(int, ids)]
+
+
+def document_name(doc: int | None, source: str | None) -> str:
+    return ("A row" if doc is None else f"Document {doc:,}") + (f" of {source}" if source else "")
+
+
+def add_text(page: Page, reader: Reader, step: int) -> None:
+    documents = reader.database.frame(
+        "from document_deltas where run = ? and step = ? and split = 'val' and "
+        "(not leaked or getvariable('keep_leaked')) order by delta, part",
+        [reader.run, step],
+    )
+    long_enough = documents.filter(pl.col("n") >= FEWEST_TARGETS)
+    documents = documents if long_enough.is_empty() else long_enough
+    page.add(
+        "Text",
+        _passages(reader, step, documents),
+        _ranked(documents, step),
+        _memorised(reader, step),
+    )
+
+
+def _passages(reader: Reader, step: int, documents: pl.DataFrame) -> Passages | None:
+    ranks = {"the best": 0, "the median": len(documents) // 2, "the worst": len(documents) - 1}
+    chosen = {
+        name: documents.row(at, named=True) for name, at in ranks.items() if len(documents) >= len(ranks)
+    }
+    targets = reader.database.frame(
+        """
+        select part, sample, place, target, loss, other_loss from control_pairs
+        join stored_targets using (sample, idx) join stored_matches using (sample, idx)
+        where run = $run and step = $step and split = 'val' and part in (select unnest($parts::bigint[]))
+        order by sample, place
+        """,
+        {"run": reader.run, "step": step, "parts": [document["part"] for document in chosen.values()]},
+    )
+    passages = []
+    for name, document in chosen.items():
+        rows = _unbroken(targets.filter(part=document["part"])).head(SHOWN_TOKENS)
+        if len(rows) > 1:  # blocks are scored one target at a time
+            where = document_name(document["doc"], document["source"])
+            title = f"{where}: {name}, at {signed(document['delta'])}"
+            losses = rows.select("loss", "other_loss").iter_rows()
+            texts = reader.spell(rows["target"].to_list())
+            passages.append(
+                Passage(title, [_shaded(text, *each) for text, each in zip(texts, losses, strict=True)])
+            )
+    caption = (
+        f"At step {step:,}. Green tokens cost less than under the control, and red ones more. The shades "
+        f"begin at {', '.join(map(str, SHADES))} nats. Hover over a token for both losses."
+    )
+    return Passages("Val text, by gain against the control", passages, caption) if passages else None
+
+
+def _unbroken(targets: pl.DataFrame) -> pl.DataFrame:
+    """The longest stretch of neighbours."""
+    breaks = ((pl.col("place").diff() != 1) | (pl.col("sample").diff() != 0)).fill_null(True)
+    return max(targets.with_columns(stretch=breaks.cum_sum()).partition_by("stretch"), key=len)
+
+
+def _shaded(text: str, loss: float, control_loss: float) -> Piece:
+    depth = int(np.searchsorted(SHADES, abs(loss - control_loss)))
+    shade = f"{'gain' if loss < control_loss else 'loss'}-{depth}" if depth else ""
+    return Piece(text, shade, f"loss {loss:.2f}; the control's {control_loss:.2f}")
+
+
+def _ranked(documents: pl.DataFrame, step: int) -> Table | None:
+    if documents.is_empty():
+        return None
+    rank = pl.int_range(pl.len())
+    ends = documents.filter((rank < RANKED_DOCUMENTS) | (rank >= pl.len() - RANKED_DOCUMENTS))
+    return Table(
+        "The val documents that gain and lose most",
+        ends.select("doc", "source", targets="n", loss="loss", difference="delta"),
+        f"Mean loss at step {step:,}, and that less the control's. The view document_deltas has them all.",
+    )
+
+
+def _memorised(reader: Reader, step: int) -> Table | None:
+    rows = reader.database.frame(
+        """
+        select sample, place, visible, r, loss, control_loss, counts_loss from memorised
+        join stored_targets using (sample, idx)
+        where run = ? and step = ? and r_target = 1 and by_heart > 0
+        order by by_heart desc, context, memorised.target limit ?
+        """,
+        [reader.run, step, MEMORISED],
+    )
+    if rows.is_empty():
+        return None
+    texts = [
+        reader.spell(
+            reader.tokens(sample)[place - min(LEAD if visible is None else visible, LEAD) : place + 1]
+        )
+        for sample, place, visible in rows.select("sample", "place", "visible").iter_rows()
+    ]
+    return Table(
+        "The most memorised contexts",
+        rows.select(
+            pl.Series("context", [repr("".join(each[:-1])) for each in texts]),
+            pl.Series("target", [repr(each[-1]) for each in texts]),
+            pl.exclude("sample", "place", "visible"),
+        ),
+        f"At step {step:,}. Each target follows its context just once in train. The run predicts it, and "
+        "neither the control nor counts of the rest of train can, so only that one place can have taught "
+        "it.",
+    )

@@ -1,0 +1,1 @@
+"""What train already holds of the text around each probed target."""

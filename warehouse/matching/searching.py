@@ -1,0 +1,79 @@
+"""One pass over a train split, in jobs, for the longest runs of a text that it holds."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ...kernels.automaton import BEST, LONGEST, RUNNER_UP, Automaton, add_found
+from ...kernels.matching import Stretch, search
+from ..corpus import Corpus, token_dtype, tokens_file
+from ..jobs import Jobs
+
+JOB_TOKENS = 1 << 26  # of train
+MOST_TEXT, LEAST_TEXT = 1 << 21, 1 << 18  # tokens that one pass looks for
+BYTES_PER_TOKEN = 400  # of that text, on a few cores
+
+
+class Longest(NamedTuple):
+    """By end of the text. `elsewhere` leaves out the document, or the one place, that holds the longest."""
+
+    anywhere: np.ndarray
+    elsewhere: np.ndarray
+
+
+@dataclass(frozen=True)
+class Search:
+    text: np.ndarray
+    by_document: bool
+    tokens: Path
+    dtype: np.dtype
+    start: int
+    stop: int
+    starts: np.ndarray
+    borders: np.ndarray
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        return np.fromfile(self.tokens, self.dtype, stop - start, offset=start * self.dtype.itemsize)
+
+
+def match_stretch(job: Search) -> np.ndarray:
+    automaton = Automaton(len(job.text))
+    automaton.fill(job.text)
+    stretch = Stretch(job.read, job.start, job.stop, job.starts, np.unique(job.borders))
+    return search(automaton, stretch, job.by_document)
+
+
+def longest_runs(corpus: Corpus, text: np.ndarray, by_document: bool, jobs: Jobs) -> Longest:
+    longest = Longest(*np.zeros((2, len(text) + 1), np.int16))
+    size = min(max(jobs.budget // BYTES_PER_TOKEN, LEAST_TEXT), MOST_TEXT)
+    for start in range(0, len(text), size):
+        lead = min(start, LONGEST)
+        searches = list(_searches(corpus, text[start - lead : start + size], by_document))
+        results = iter(jobs.map(match_stretch, searches))
+        found = np.array(next(results))
+        for more in results:
+            add_found(found, np.array(more))
+        for lengths, column in zip(longest, (BEST, RUNNER_UP), strict=True):
+            lengths[start : start + size + 1] = np.minimum(found[lead:, column], LONGEST)
+    return longest
+
+
+def _searches(corpus: Corpus, text: np.ndarray, by_document: bool) -> Iterator[Search]:
+    path, dtype, train = (
+        corpus.artefact.path(tokens_file("train")),
+        token_dtype(corpus.vocab_size),
+        corpus.train,
+    )
+    for start in range(0, len(train.tokens), JOB_TOKENS):
+        stop = min(start + JOB_TOKENS, len(train.tokens))
+        starts, borders = (_around(each, start - LONGEST, stop) for each in (train.starts, train.borders))
+        yield Search(text, by_document, path, dtype, start, stop, starts, borders)
+
+
+def _around(places: np.ndarray, start: int, stop: int) -> np.ndarray:
+    """Those from `start` through `stop`, and the one before."""
+    first, last = np.searchsorted(places, [start, stop + 1])
+    return places[max(first - 1, 0) : last]
