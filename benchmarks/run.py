@@ -10,7 +10,7 @@ from pathlib import Path
 from gramgap.flows import api
 from gramgap.warehouse.ingestion.stdlib import stdlib_documents
 
-NAMES = ["counting", "training", "overheads", "queries", "ingest", "commands"]
+NAMES = ["counting", "matching", "training", "overheads", "queries", "ingest", "commands"]
 
 
 def main():
@@ -33,6 +33,7 @@ def main():
     print(f"{text}: {len(corpus.train.tokens):,} train tokens, on {os.cpu_count()} cores")
     arguments = {
         "counting": [warehouse, name],
+        "matching": [warehouse, name],
         "training": ["--tokens", corpus.artefact.path("train.tokens"), "--table-cost"],
         "overheads": [text],
         "queries": [],

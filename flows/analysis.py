@@ -1,11 +1,13 @@
 """What the corpus already knows of a stored run's targets: their matches, and the count baseline."""
 
 from ..warehouse.baseline import add_baseline
+from ..warehouse.baseline_run import name_baseline
 from ..warehouse.catalog import Catalog
 from ..warehouse.corpus import Corpus
 from ..warehouse.derived import of_blocks
 from ..warehouse.jobs import Map
 from ..warehouse.matching.storing import store_matches
+from ..warehouse.relations import baseline_of
 from ..warehouse.store import Artefact, Warehouse
 from . import progress
 from .jobs import shown_jobs
@@ -19,11 +21,13 @@ def match_run(warehouse: Warehouse, name: str, memory: str | int = "4GB", map: M
 
 
 def analyse_run(warehouse: Warehouse, name: str, memory: str | int = "4GB", map: Map = map) -> None:
-    """Match a finished run, and give it the run `RUN-counts`."""
+    """Match a finished run, and score its count baseline. A run `RUN-counts` is kept up with it."""
     match_run(warehouse, name, memory, map)
     text = _trained_text(warehouse, warehouse.named("runs", name), Corpus.of_run(warehouse, name))
     with progress.bar("count baseline"):
         add_baseline(warehouse, name, text, shown_jobs("5-grams", memory, map))
+    if baseline_of(warehouse, name):
+        name_baseline(warehouse, name)
 
 
 def _trained_text(warehouse: Warehouse, run: Artefact, corpus: Corpus) -> Corpus:

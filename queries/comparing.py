@@ -78,7 +78,9 @@ def _shared_step(database: Database, runs: list[str], step: int | None) -> int:
 
 def _with_text(database: Database, run: str, rows: pl.DataFrame) -> pl.DataFrame:
     """The tokens that matter most come first."""
-    query = "select id::text as level, text from vocabulary join stored_runs using (corpus) where run = ?"
+    query = (
+        "select token.id::text as level, text from vocabulary as token join runs using (corpus) where run = ?"
+    )
     rows = rows.join(database.frame(query, [run]), "level", "left", maintain_order="left")
     rows = rows.select("step", "level", "text", pl.exclude("step", "level", "text"))
     return rows.sort(pl.col("contribution").abs(), descending=True, nulls_last=True, maintain_order=True)

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from .layout import matches_id, writer_lock
-from .relations import Differences, baseline_of, differences, probes_of, recorded_variants
+from .layout import baseline_id, matches_id, writer_lock
+from .relations import Differences, differences, probes_of, recorded_variants
 from .store import Artefact, Kind, Warehouse
 
 Row = dict[str, Any]
@@ -104,9 +104,12 @@ class Catalog:
             return None
         return control, self.get("runs", self.warehouse.record("runs", control)["id"])
 
-    def baseline(self, name: str) -> Artefact | None:
-        counts = baseline_of(self.warehouse, name)
-        return self.get("runs", self.warehouse.record("runs", counts)["id"]) if counts else None
+    def baseline(self, name: str) -> list[Artefact]:
+        """The count baseline's losses on each of its probes; nothing unless all are scored."""
+        text = self.records[name].get("trained_text")
+        probes = probes_of(self.runs[name]) if text else []
+        scored = [found for id in probes if (found := self.find("baselines", baseline_id(str(text), id)))]
+        return scored if len(scored) == len(probes) else []
 
     def differences(self, name: str) -> Differences:
         control = self.control(name)

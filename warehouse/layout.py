@@ -15,6 +15,10 @@ def matches_id(sample: str) -> str:
     return fingerprint("matches", sample)
 
 
+def baseline_id(text: str, sample: str) -> str:
+    return fingerprint("kneser-ney", text, sample)
+
+
 def vocabulary_id(corpus: str) -> str:
     return fingerprint("vocabulary", corpus)
 

@@ -35,7 +35,7 @@ def probes_of(run: Artefact) -> list[str]:
 
 
 def baseline_of(warehouse: Warehouse, name: str) -> str | None:
-    """The name of the run's count baseline, if it has one."""
+    """The name of the run `RUN-counts`, if there is one."""
     counts = warehouse.record("runs", name).get("counts")
     is_there = counts and warehouse.has_name("runs", counts)
     return counts if is_there and warehouse.record("runs", str(counts)).get("baseline_of") == name else None

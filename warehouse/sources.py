@@ -163,11 +163,8 @@ class Sources:
     def _baseline_files(self) -> Iterator[Row]:
         """Each run's count baseline, under the run's own name."""
         for name, run in self.catalog.runs.items():
-            baseline = self.catalog.baseline(name)
-            for kind, id in baseline.needs if baseline else ():
-                if kind == "baselines":
-                    losses = self.catalog.get(kind, id)
-                    yield {"path": losses.path(SCORES), "run": name, **self._scored(run, losses["sample"])}
+            for losses in self.catalog.baseline(name):
+                yield {"path": losses.path(SCORES), "run": name, **self._scored(run, losses["sample"])}
 
     def _audit_files(self, table: str) -> Iterator[Row]:
         for name, run, audit in self.catalog.audits:

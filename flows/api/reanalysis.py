@@ -8,6 +8,7 @@ from typing import Any
 
 from ...kernels.errors import GramgapError
 from ...queries.database import Database, definitions
+from ...warehouse.baseline_run import name_baseline
 from ...warehouse.catalog import Catalog
 from ...warehouse.corpus import Corpus
 from ...warehouse.files import checksum, fingerprint, read_json, replacing, write_json
@@ -88,9 +89,11 @@ def _add_missing(catalog: Catalog, reported: Sequence[str], memory: str | int, m
             store_frequencies(warehouse, catalog.get("samples", use.sample), use.order, jobs)
     related = catalog.of(catalog.scope and with_retrains(warehouse, catalog.scope))
     for name, run in related.runs.items():
-        if catalog.order(run):
-            add = analyse_run if name in reported else match_run
-            add(warehouse, name, memory, map)
+        if catalog.order(run) and name in reported:
+            analyse_run(warehouse, name, memory, map)
+            name_baseline(warehouse, name)
+        elif catalog.order(run):
+            match_run(warehouse, name, memory, map)
 
 
 @dataclass(frozen=True)

@@ -155,12 +155,16 @@ class FrequencyFigures:
         return Table("The gap with r left one out", rows, caption, by_step=True, folded=True)
 
     def missing_mass(self) -> Figure | None:
-        gaps = self.bins.filter(run="run").select("step", "bin", "gap")
-        rows = self.view("missing_mass").join(gaps, ["step", "bin"], maintain_order="left").drop_nulls("gap")
+        gaps = self.bins.filter(run="run").select("step", "bin", "gap", *BEHIND)
+        rows = (
+            self.view("missing_mass", "step, bin, r_min, predicted, observed")
+            .join(gaps, ["step", "bin"], maintain_order="left")
+            .drop_nulls("gap")
+        )
         if rows.is_empty():
             return None
         base = at_step(self.page.chart(rows)).encode(
-            self._bin_axis(rows), tooltip=tips("bin", "gap", "predicted", "observed", "n_train", "n_val")
+            self._bin_axis(rows), tooltip=tips("bin", "gap", "predicted", "observed", *BEHIND)
         )
         bars = base.mark_bar(color="#b9cfe8").encode(quantity("gap", "gap (bars)"))
         names = ["predicted", "observed"]

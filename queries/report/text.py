@@ -125,29 +125,24 @@ def _ranked(documents: pl.DataFrame, step: int) -> Table | None:
 def _memorised(reader: Reader, step: int) -> Table | None:
     rows = reader.database.frame(
         """
-        select sample, place, visible, r, loss, control_loss, counts_loss from memorised
-        join stored_targets using (sample, idx)
+        select sample, place, coalesce(visible, pos) as visible, r, loss, control_loss, counts_loss
+        from memorised join stored_targets using (sample, idx)
         where run = ? and step = ? and r_target = 1 and by_heart > 0
         order by by_heart desc, context, memorised.target limit ?
         """,
-        [reader.run, step, MEMORISED],
+        [reader.run, step, 10 * MEMORISED],
     )
-    if rows.is_empty():
-        return None
-    texts = [
-        reader.spell(
-            reader.tokens(sample)[place - min(LEAD if visible is None else visible, LEAD) : place + 1]
-        )
-        for sample, place, visible in rows.select("sample", "place", "visible").iter_rows()
-    ]
-    return Table(
-        "The most memorised contexts",
-        rows.select(
-            pl.Series("context", [repr("".join(each[:-1])) for each in texts]),
-            pl.Series("target", [repr(each[-1]) for each in texts]),
-            pl.exclude("sample", "place", "visible"),
-        ),
+    tokens = {sample: reader.tokens(sample) for sample in set(rows["sample"])}
+    listed = []
+    for row in rows.to_dicts():
+        sample, place, visible = row.pop("sample"), row.pop("place"), row.pop("visible")
+        *before, target = reader.spell(tokens[sample][place - min(visible, LEAD) : place + 1])
+        context = "".join(before)
+        if not (context[-1:].isalpha() and target[:1].islower()):  # how a word ends is only its spelling
+            listed.append({"context": repr(context), "target": repr(target), **row})
+    caption = (
         f"At step {step:,}. Each target follows its context just once in train. The run predicts it, and "
         "neither the control nor counts of the rest of train can, so only that one place can have taught "
-        "it.",
+        "it."
     )
+    return Table("The most memorised contexts", pl.DataFrame(listed[:MEMORISED]), caption) if listed else None

@@ -28,12 +28,11 @@ def test_a_split_that_we_make_keeps_duplicates_on_one_side(key, folder, ingest):
     assert len(set(texts_of(corpus, "val")) & set(texts_of(other, "val"))) < 25
 
 
-def test_overlap_in_a_given_split_is_counted_and_shown(folder, ingest, refusal):
+def test_copies_in_a_given_split_are_counted(folder, ingest, refusal):
     train = write_jsonl(folder / "a.jsonl", ["one", "two", "three", ""])
     val = write_jsonl(folder / "b.jsonl", ["two", "four", "two", ""])
     corpus = ingest(train, val)
-    assert corpus.artefact["overlap"] == 2
-    assert any("2 of 4 val documents" in note for note in corpus.artefact["notes"])
+    assert api.estimate_leaks(corpus) == (3, 3, 2)
     assert "--seed" in refusal(train, val, seed=3)
 
 
@@ -186,6 +185,7 @@ def test_the_commands_take_many_paths_and_say_what_they_found(folder, tmp_path):
         "train: 2 documents, 4 tokens",
         "  val: 1 documents, 2 tokens",
         "Skipped rows whose document is null: 3.",
+        "Leaked: 0 of 1 val documents (0%) are mostly copied from train.",
     ]
     result = CliRunner().invoke(app, ["export", "x", "--out", str(tmp_path / "out"), *where])
     assert "tokenizer.json" in result.stdout

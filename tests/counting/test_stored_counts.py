@@ -15,6 +15,7 @@ from gramgap.kernels.count import count
 from gramgap.kernels.errors import GramgapError
 from gramgap.warehouse import partitions, spill
 from gramgap.warehouse.counts import count_corpus
+from gramgap.warehouse.jobs import Jobs
 from gramgap.warehouse.store import Warehouse
 
 
@@ -68,7 +69,7 @@ def test_spilled_or_not_the_counts_are_exact(warehouse, tmp_path, vocab_size, or
     memory *= 1 if order < 5 else 8
     memory //= 2 if order == 1 else 1
     stored = count_corpus(
-        warehouse, corpus, order, with_target=with_target, memory=memory, map=twice_and_backwards
+        warehouse, corpus, order, with_target=with_target, jobs=Jobs(memory, twice_and_backwards)
     )
     assert (spill.merge_ranges in ran) == (memory < 10**8)
     expected = naive_rows(documents, order, with_target)
@@ -89,7 +90,7 @@ def test_a_crowded_prefix_is_split_into_even_partitions(warehouse, tmp_path):
     document = np.zeros(9000, int)
     document[::3] = np.arange(3000)  # two contexts in three start with 0
     corpus = ingest(warehouse, tmp_path, [document.tolist()], 8192)
-    stored = count_corpus(warehouse, corpus, 3, memory=400_000)
+    stored = count_corpus(warehouse, corpus, 3, jobs=Jobs(400_000))
     frames = [
         pl.read_parquet(stored.artefact.path(name).read_bytes()) for name in stored.artefact["partitions"]
     ]
@@ -101,7 +102,7 @@ def test_a_crowded_prefix_is_split_into_even_partitions(warehouse, tmp_path):
 @pytest.mark.parametrize("memory", [20_000, 10**9])
 @pytest.mark.parametrize("documents", [[[1, 2, 3]] * 400, [[7] * 2000]], ids=["no context", "one context"])
 def test_degenerate_corpora(warehouse, tmp_path, documents, memory):
-    stored = count_corpus(warehouse, ingest(warehouse, tmp_path, documents, 8), 3, memory=memory)
+    stored = count_corpus(warehouse, ingest(warehouse, tmp_path, documents, 8), 3, jobs=Jobs(memory))
     assert stored_rows(stored) == naive_rows(documents, 3)
     sevens = sum(document.count(7) - 3 for document in documents if 7 in document)
     for counts in stored, stored.load():
@@ -132,10 +133,10 @@ def test_finished_counts_are_reused_and_failed_ones_leave_nothing(warehouse, tmp
         raise OSError("No space left on device")
 
     with pytest.raises(OSError, match="No space"):
-        count_corpus(warehouse, corpus, 3, map=failing)
+        count_corpus(warehouse, corpus, 3, jobs=Jobs(map=failing))
     assert not warehouse.ids("counts") and not any((warehouse.root / "scratch").iterdir())
     first = count_corpus(warehouse, corpus, 3)
-    assert count_corpus(warehouse, corpus, 3, memory=10**6, map=failing) == first
+    assert count_corpus(warehouse, corpus, 3, jobs=Jobs(10**6, failing)) == first
     assert count_corpus(warehouse, corpus, 3, with_target=True) != first != count_corpus(warehouse, corpus, 2)
 
 

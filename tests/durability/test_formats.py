@@ -12,7 +12,7 @@ from gramgap.queries.report.compose import compose
 from gramgap.warehouse.corpus import Corpus
 from gramgap.warehouse.store import FORMAT, Warehouse
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*probed the old way")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(probed the old way|checked for leaks)")
 REMEDY = "gramgap run --again study"
 
 
@@ -60,6 +60,24 @@ def test_a_run_of_format_1_is_marked_wherever_its_gap_is_shown(old):
     assert "probed the old way" in page.findings[0] and REMEDY in page.notices[0]
     assert b"probed the old way" in next(page.pictures("svg"))[1]
     assert REMEDY in compose(old, ["imported", "study"], "").notices[0]
+
+
+def test_reanalysis_gives_format_1_its_matches_and_baselines(old):
+    before = api.sql("select run, step, split, idx, loss from losses order by all")
+    with pytest.warns(match="has not been checked for leaks.*gramgap reanalyze"):
+        assert api.sql("select verdict from audits", runs=["study"]).item() == "no verdict"
+    page = compose(old, ["study"], "")
+    assert "There is no verdict" in page.findings[1] and "leaks unchecked" in page.stamp
+
+    api.reanalyze()
+    assert api.sql(
+        "select run, step, split, idx, loss from losses order by all", runs=[*set(before["run"])]
+    ).equals(before)
+    query = "select count(*) - count(match), count(*) filter (leaked) > 0 from losses where run != 'ladder'"
+    assert api.sql(query).row(0) == (0, True)
+    assert set(api.sql("select run from versus_baseline")["run"]) == {"study", "recorded", "imported"}
+    assert api.sql("select leaks from audits", runs=["study"]).item() == "left out"
+    assert not any(each.changed for each in api.reanalyze()) and api.verify() == []
 
 
 def test_a_command_that_names_one_says_how_to_train_it_again(old):

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from support import SOURCE, rows_of, small
+from support import SOURCE, ingest_ids, rows_of, small
 
 from gramgap.flows import api
 from gramgap.flows.api import recorder, training
@@ -22,6 +22,7 @@ from gramgap.warehouse.catalog import Catalog
 from gramgap.warehouse.counts import StoredCounts
 from gramgap.warehouse.files import dotted
 from gramgap.warehouse.ingestion.splitting import SeededSplit
+from gramgap.warehouse.matching.passages import Passages
 from gramgap.warehouse.relations import with_controls
 from gramgap.warehouse.runs import checkpoints, read_checkpoint
 from gramgap.warehouse.store import Warehouse
@@ -255,12 +256,19 @@ def no_figure_depends_on_a_query_s_words(store, folder):
     assert both == pytest.approx(api.sql("select avg(loss) from losses where run = 'a'").item())
 
 
+def no_verdict_rests_on_copied_text(store, folder):
+    train, val = np.random.default_rng(0).integers(64, size=(2, 60, 100))
+    ingest_ids(folder, "leaky", train, [*val[:30], *train[:, 10:]])
+    api.train_with_control(small(corpus="leaky", probe__sequences=1000, train__epochs=6), "a")
+    assert api.sql("select verdict from benefits").item() == "hurts"
+
+
 def repacked(stream, starts, length, rows, seed, sample=sampling.sample_documents):
     return sample(stream, starts, length - (rows == 16), rows, seed)
 
 
-def with_controls_in_view(self, warehouse, runs=None, order=None, init=Catalog.__init__):
-    init(self, warehouse, runs and with_controls(warehouse, runs), order)
+def with_controls_in_view(self, warehouse, runs=None, *options, init=Catalog.__init__):
+    init(self, warehouse, runs and with_controls(warehouse, runs), *options)
 
 
 def nudging(model, *arguments, probe=trainer.probe, **options):
@@ -277,6 +285,7 @@ def forgetful(*arguments, facts=plan.corpus_facts):
 
 
 BREAKS = [
+    (no_verdict_rests_on_copied_text, Passages, "copied", lambda self, _: self.places < 0),
     (no_figure_depends_on_the_probe_s_size, sampling, "sample_documents", repacked),
     (
         no_figure_depends_on_the_ranks,

@@ -129,6 +129,12 @@ def test_a_cluster_gives_the_local_results_though_a_worker_is_killed(
         )
         assert np.array_equal(ours.keys, theirs.keys) and np.array_equal(ours.r, theirs.r)
 
+        (study := tmp_path / "one.toml").write_text(small_toml())
+        gramgap(
+            "run", study, "--corpus", "large", "--name", "spread", "--memory", "1MB", "--scheduler", address
+        )
+        api.train_with_control(small(corpus="large"), "spread", warehouse=local)
+
         def holder():
             """A worker whose run has a checkpoint and is not finished."""
             locks = {
@@ -149,7 +155,7 @@ def test_a_cluster_gives_the_local_results_though_a_worker_is_killed(
             errors = sweep.communicate(timeout=240)[1]
             assert sweep.returncode == 0 and "Traceback" not in errors, errors
     names = api.runs(warehouse=local)["run"].to_list()
-    assert len(names) == 4 and all(rows_of(name) == rows_of(name, local) for name in names)
+    assert len(names) == 9 and all(rows_of(name) == rows_of(name, local) for name in names)
     reported = completed_tasks(home)  # by workers, to the two commands' servers in turn
-    assert any(name.startswith("count_partition") for name in reported)
+    assert {"spill_chunk", "match_stretch"} <= set(reported)
     assert any(name.startswith("train s.seed=") for name in reported)

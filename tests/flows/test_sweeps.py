@@ -16,9 +16,10 @@ def test_a_sweep_shares_controls_survives_a_failure_and_redoes_only_what_is_miss
     )
     result = api.sweep(api.read_sweep(path))
     assert list(result.failures) == [f"s.tables.rows=2147483648,seed={seed}" for seed in (0, 1)]
-    assert len(result.table) == 4 and len(store.ids("runs")) == len(api.runs()) == 6
-    assert api.sql("select seeds from outcomes_over_seeds")["seeds"].to_list() == [2, 2, 2]
+    assert len(result.table) == 4 and len(store.ids("runs")) == 4 + 2 + 1  # runs, controls, one baseline
+    assert sorted(api.sql("select seeds from outcomes_over_seeds")["seeds"]) == [1, 2, 2, 2]
     page = result.report.read_text()
+    assert "of 4 beat no memory mixed with" in page
     assert "against tables.rows" in page and "2147483648,seed=1 failed" in page
 
     trained, train = [], training._train
@@ -69,7 +70,7 @@ def test_reanalysis_at_another_order_equals_a_run_at_that_order(store, tmp_path)
     assert (
         run.changed
         and mine.changed
-        and pl.read_parquet(mine.path, glob=False, hive_partitioning=False).item() == 2
+        and pl.read_parquet(mine.path, glob=False, hive_partitioning=False).item() == 3
     )
     assert [each.changed for each in again()] == [False, False] and rows_of("a") == before
     query.write_text("select 5")

@@ -56,8 +56,9 @@ def test_packed_rows_get_their_r_and_only_probes_make_gaps():
         (3, [1, 2], 2, 2, 5),
         (4, [2, 3], 1, 3, 6),
     ]
-    assert api.sql("select step, train_loss, val_loss from steps").rows() == [(1, 3, None), (2, 2.5, 4)]
-    assert api.sql("select distinct step, gap from gap_by_frequency").rows() == [(2, 1)]
+    # Val's second document is a copy of train's first.
+    assert api.sql("select step, train_loss, val_loss from steps").rows() == [(1, 3, None), (2, 2.5, 2)]
+    assert api.sql("select distinct step, gap from gap_by_frequency", keep_leaked=True).rows() == [(2, 1)]
     assert "unit is the sequence" in api.report("a").read_text() and api.verify() == []
     with pytest.raises(api.GramgapError, match="is finished"):
         recorder(resume=True)

@@ -11,7 +11,9 @@ from support import ROOT, ingest_ids, small
 from gramgap.flows import api
 from gramgap.kernels import kneser_ney
 from gramgap.warehouse import baseline
+from gramgap.warehouse.baseline_run import name_baseline
 from gramgap.warehouse.counts import count_backward
+from gramgap.warehouse.store import Warehouse
 
 START = "start"
 
@@ -69,6 +71,7 @@ def baseline_losses(folder, corpus, train_share=1.0):
         rows.append(pl.DataFrame({"step": 1, "split": split, "doc": doc, "pos": pos, "loss": 1.0}))
     pl.concat(rows).write_parquet(folder / "rows.parquet")
     api.import_losses(folder / "rows.parquet", corpus, "run")
+    name_baseline(Warehouse(), "run")
     return api.sql("select split, doc, pos, loss from losses order by split, doc, pos", runs=["run-counts"])
 
 
@@ -125,17 +128,17 @@ def test_little_memory_gives_the_same_losses(store, tmp_path, monkeypatch):
 def test_runs_on_one_probe_share_a_baseline_that_goes_with_the_last_of_them(store):
     api.train_with_control(small(), "a")
     api.train_with_control(small(seed=1, tables__rows=64), "b")
-    api.train(small(probe__sequences=8), "c")
+    api.train_with_control(small(probe__sequences=8), "c")
     ids = dict(api.sql("select run, id from runs where study = 'counts'").iter_rows())
     assert ids.keys() == {"a-counts", "b-counts", "c-counts"}
     assert ids["a-counts"] == ids["b-counts"] != ids["c-counts"]
     assert api.headline("a-counts")["n_val"].equals(api.headline("a")["n_val"])
     assert "Counts alone reach" in api.report("a").read_text() and api.report("a-counts").exists()
-    api.remove("a", "c")
+    api.remove("a", "c", "c-control")
     assert set(api.runs()["run"]) == {"a-control", "b", "b-control", "b-counts"}
     assert len(api.compare("b", "counts")) == 1 and api.verify() == []
     api.remove("a-control", "b", "b-control", "small")
-    assert not [path for path in store.root.glob("*/*/manifest.json")]
+    assert not list(store.root.glob("*/*/manifest.json"))
 
 
 def test_a_users_run_keeps_the_name_that_a_baseline_would_take(store):
@@ -149,6 +152,7 @@ def test_a_users_run_keeps_the_name_that_a_baseline_would_take(store):
 
 def test_the_baseline_of_blocks_counts_just_the_blocks(store):
     api.train(small(data__layout="blocks", blocks__count=400, probe__sequences=200), "a")
+    name_baseline(store, "a")
     rows = api.sql("select split, context, target, loss from losses order by split, idx", runs=["a-counts"])
     blocks = [[*context, target] for _, context, target, _ in rows.filter(split="train").rows()]
     twin = Twin([gram_at(block, pos) for block in blocks for pos in range(4)], 32)
@@ -182,6 +186,8 @@ def test_further_probes_replace_the_baseline_and_count_each_target_once(store, t
         rows = pl.DataFrame({"doc": docs}).join(pl.DataFrame({"pos": range(24)}), how="cross")
         rows.with_columns(step=step, split=pl.lit("val"), loss=1.0).write_parquet(tmp_path / "rows.parquet")
         api.import_losses(tmp_path / "rows.parquet", "small", "run")
+        if step == 1:
+            name_baseline(store, "run")
     assert api.sql("select count(*) from losses", runs=["run-counts"]).item() == 3 * 24
     assert api.sql("select n_val from versus_baseline")["n_val"].to_list() == [48, 48]
     assert len(store.ids("runs")) == 2 and api.verify() == []

@@ -163,3 +163,9 @@ def test_every_view_opens_on_a_warehouse_with_no_runs(store):
         assert api.sql(f"from {name}").is_empty(), name
     with pytest.raises(api.GramgapError, match=r"The views are: .*gap_by_bin"):
         api.sql("from gaps")
+
+
+def test_a_query_reads_only_the_tables_that_it_names(store):
+    database = Database(store)
+    database.frame("select 2 * count(*) from documents")
+    assert not database.has_read_probes

@@ -103,7 +103,7 @@ def test_a_run_s_audit_and_its_retrains(store, monkeypatch):
         "where pathway = 'D' group by factor"
     )
     np.testing.assert_allclose(
-        sums.rows(), [audits.filter(pathway="D")["n_targets", "delta"].row(0)] * 3, atol=1e-9
+        sums.rows(), [audits.filter(pathway="D")["n_targets", "delta"].row(0)] * 5, atol=1e-9
     )
 
     assert api.retrain("a", ["C"], seeds=2) == ["a", "a-no-C", "a-seed1", "a-seed1-no-C"]

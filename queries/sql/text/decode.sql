@@ -23,7 +23,8 @@ case (
     else error('There is no corpus named ' || wanted_corpus || '.')
 end;
 
-create macro decode(wanted_corpus varchar, wanted_ids bigint[]) as decoded(wanted_corpus, wanted_ids),
-(wanted_corpus varchar, wanted_id bigint) as decoded(wanted_corpus, [wanted_id]),
+-- By way of text, an id and a list of them can be cast alike.
+create macro decode(wanted_corpus varchar, wanted) as
+decoded(wanted_corpus, ('[' || trim(wanted::text, '[]') || ']')::bigint[]),
 (bytes) as system.main.decode(bytes),
-(bytes blob, on_error varchar) as system.main.decode(bytes, on_error)
+(bytes blob, on_error) as system.main.decode(bytes, on_error)
