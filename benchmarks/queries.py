@@ -41,6 +41,7 @@ def made_up_run(store, settings, name, control=None):
     """A run's rows without its training: random losses, for the samples and steps that it would have."""
     plan = Plan.of(store, settings)
     samples, data = plan.samples(), plan.dataset
+    plan.data.match()
     noise = RNG.gamma(2, 1.5, 1 << 23).astype(np.float32)
 
     def add(table, split, step, idx):
@@ -112,7 +113,8 @@ def binned(store):
     changes = {"corpus": "zipf", "data.tokens": None, "train.steps": 1, "probe.sequences": 40_000}
     made_up_run(store, api.configure(changes=changes), "a")
     flat = api.sql(
-        "select doc::int as doc, r::int as r, loss, split = 'val' as val from losses where r is not null",
+        "select doc::int as doc, r::int as r, loss, split = 'val' as val from losses where r is not null "
+        "and not leaked",
         warehouse=store,
     )
     pq.write_table(pa.table(flat), path := store.root.parent / "flat.parquet")

@@ -20,13 +20,15 @@ def match_run(warehouse: Warehouse, name: str, memory: str | int = "4GB", map: M
     store_matches(warehouse, Corpus.of_run(warehouse, name), samples, shown_jobs("probes", memory, map))
 
 
-def analyse_run(warehouse: Warehouse, name: str, memory: str | int = "4GB", map: Map = map) -> None:
-    """Match a finished run, and score its count baseline. A run `RUN-counts` is kept up with it."""
+def analyse_run(
+    warehouse: Warehouse, name: str, memory: str | int = "4GB", map: Map = map, named: bool = False
+) -> None:
+    """Match a finished run, and score its count baseline. Once `named`, that is the run `RUN-counts` too."""
     match_run(warehouse, name, memory, map)
     text = _trained_text(warehouse, warehouse.named("runs", name), Corpus.of_run(warehouse, name))
     with progress.bar("count baseline"):
         add_baseline(warehouse, name, text, shown_jobs("5-grams", memory, map))
-    if baseline_of(warehouse, name):
+    if named or baseline_of(warehouse, name):
         name_baseline(warehouse, name)
 
 

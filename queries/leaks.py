@@ -13,7 +13,7 @@ CAVEATS: dict[Leaks | None, str] = {
     ),
     "rows too short": (
         "Some of this corpus's val text is copied from train, and the rows of {name} are too short to show "
-        "which. Probe rows of 32 tokens or more."
+        "which. Probe rows that hold 16 tokens or more of a document."
     ),
     "val is train text": (
         "The val blocks of {name} are an independent resampling of the train occurrences, not held-out text."
@@ -35,5 +35,8 @@ def leak_finding(database: Database, run: str) -> str | None:
     ]
     if not shares:
         return None
-    fate = "They are kept in" if database.catalog.keep_leaked else "They are left out of"
-    return f"Leaked: {' and '.join(shares)} are mostly copies of other train text. {fate} every figure."
+    fate = "kept in" if database.catalog.keep_leaked else "left out of"
+    return (
+        f"Leaked: {' and '.join(shares)} are mostly copies of other train text. "
+        f"They are {fate} every gap and difference."
+    )

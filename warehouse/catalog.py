@@ -118,8 +118,8 @@ class Catalog:
         )
 
     def leaks(self, run: Artefact) -> Leaks | None:
-        """None for a run with no corpus."""
-        if not self.order(run):
+        """None for a run with no corpus, or one that failed and so has no figures."""
+        if not self.order(run) or run["state"] == "failed":
             return None
         if self.keep_leaked:
             return "kept"
@@ -162,11 +162,11 @@ class Catalog:
         return Use(sample, self.order(run), self._pools[run.id].get(sample, (sample,)))
 
     def uses(self, traced: bool) -> dict[Use, str]:
-        """Those of the traces, or else of probes and audits, each with the name of a run that makes it."""
+        """Those of the traces, or else of probes and audits, each with the first run that makes it."""
         uses = {
             self.use(run, entry["sample"]): name
-            for name, run, _, entry in self.entries()
+            for name, run, _, entry in reversed(list(self.entries()))
             if entry.get("sample") and (entry["table"] == "trace") == traced
         }
         audits = [] if traced else self.audits
-        return uses | {self.use(run, audit["sample"]): name for name, run, audit in audits}
+        return {self.use(run, audit["sample"]): name for name, run, audit in audits} | uses

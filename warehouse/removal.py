@@ -35,8 +35,9 @@ class Removal:
             for kind, name in self.names:
                 warehouse.drop_name(kind, name)
                 if kind == "runs":
-                    warehouse.report_path(name).unlink(missing_ok=True)
-                    shutil.rmtree(warehouse.tables_folder(name), ignore_errors=True)
+                    for shown in warehouse.reported_as(name):
+                        warehouse.report_path(shown).unlink(missing_ok=True)
+                        shutil.rmtree(warehouse.tables_folder(shown), ignore_errors=True)
             for key in self.artefacts:
                 warehouse.discard(*key)
 

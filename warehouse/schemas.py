@@ -31,6 +31,7 @@ SCHEMAS: dict[str, dict[str, str]] = {
         "repeat": "int16",
         "copied": "bool",
         "part": "int64",
+        "copied_share": "float",
         "bytes": "int32",
     },
     "vocabulary": {"id": "int32", "text": "string", "raw": "binary", "bytes": "int32"},

@@ -101,6 +101,12 @@ class Warehouse:
     def report_path(self, name: str) -> Path:
         return self.root / "reports" / f"{check_name(name)}.html"
 
+    def reported_as(self, name: str) -> set[str]:
+        """The names of a run's reports and tables: its own, and those at other orders, bins or with leaks."""
+        ours = re.compile(rf"{re.escape(name)}(\.order-\d)?(\.bins-[0-9a-f]{{6}})?(\.with-leaks)?")
+        others = {path.stem for path in self.root.glob("reports/*.html") if ours.fullmatch(path.stem)}
+        return {name} | {other for other in others if not self.has_name("runs", other)}
+
     def tables_folder(self, name: str) -> Path:
         return self.root / "tables" / check_name(name)
 

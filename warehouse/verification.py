@@ -9,7 +9,8 @@ from typing import Any
 from ..kernels.compiled import on_all_cores
 from ..kernels.errors import GramgapError
 from .files import checksum, manifest_seal, read_json
-from .layout import frequencies_id
+from .layout import frequencies_id, matches_id
+from .relations import probes_of
 from .store import KINDS, MANIFEST, NOUNS, Artefact, Kind, Warehouse
 
 MAKERS: dict[Kind, str] = {
@@ -54,6 +55,13 @@ def _check(warehouse: Warehouse, kind: Kind, id: str) -> list[Problem]:
     needs: list[Any] = artefact.needs
     if kind == "runs" and (order := artefact.manifest.get("order")):
         needs += [("frequencies", frequencies_id(id, order)) for each, id in needs if each == "samples"]
+    if (
+        kind == "runs"
+        and artefact.format > 1
+        and artefact.manifest.get("order")
+        and artefact["state"] == "finished"
+    ):
+        needs += [("matches", matches_id(id)) for id in probes_of(artefact)]
     return problems + [_gone(warehouse, *need) for need in needs if not warehouse.folder(*need).exists()]
 
 

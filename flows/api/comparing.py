@@ -42,7 +42,7 @@ def compare(
     other = _rival_run(Catalog(warehouse, [run]), run, rival)
     database = Database(warehouse, [run, other or run], order=order, bins=bins, keep_leaked=keep_leaked)
     rows = compared(database, run, other, step, by, labels)
-    for caveat in caveats(database.catalog.of([run])):
+    for caveat in caveats(database.catalog):
         warnings.warn(caveat, stacklevel=2)
     return rows
 

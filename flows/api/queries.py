@@ -43,10 +43,14 @@ def sql(
 
 def caveats(catalog: Catalog) -> Iterator[str]:
     """What is wrong with the figures of the runs in view, unasked. Each is said of the first run alone."""
-    old = {name: old_probe_notice(name, run) for name, run in catalog.runs.items() if has_old_probe(run)}
+    controls = {record.get("control") for record in catalog.records.values()}
+    runs = sorted(
+        catalog.runs.items(), key=lambda each: each[0] in controls
+    )  # a remedy takes the control along
+    old = {name: old_probe_notice(name, run) for name, run in runs if has_old_probe(run)}
     unchecked = {
         name: leak_caveat(name, leaks)
-        for name, run in catalog.runs.items()
+        for name, run in runs
         if (leaks := catalog.leaks(run)) in ("unchecked", "rows too short")
     }
     for column, said in ("old_probe", old), ("leaks", unchecked):

@@ -8,7 +8,6 @@ from typing import Any
 
 from ...kernels.errors import GramgapError
 from ...queries.database import Database, definitions
-from ...warehouse.baseline_run import name_baseline
 from ...warehouse.catalog import Catalog
 from ...warehouse.corpus import Corpus
 from ...warehouse.files import checksum, fingerprint, read_json, replacing, write_json
@@ -70,7 +69,8 @@ def reanalyze(
     controls = {record.get("control") for record in everything.records.values()}
     names = list(runs) or [name for name in finished if name not in controls]
     scope = with_controls(warehouse, names) if runs else None
-    _add_missing(Catalog(warehouse, scope, order), [name for name in names if name in finished], memory, map)
+    reported = [name for name in names if name in finished and name not in controls]
+    _add_missing(Catalog(warehouse, scope, order), reported, memory, map)
 
     rebuilder = _Rebuilder(warehouse, order, bins, keep_leaked)
     return [
@@ -90,8 +90,7 @@ def _add_missing(catalog: Catalog, reported: Sequence[str], memory: str | int, m
     related = catalog.of(catalog.scope and with_retrains(warehouse, catalog.scope))
     for name, run in related.runs.items():
         if catalog.order(run) and name in reported:
-            analyse_run(warehouse, name, memory, map)
-            name_baseline(warehouse, name)
+            analyse_run(warehouse, name, memory, map, named=True)
         elif catalog.order(run):
             match_run(warehouse, name, memory, map)
 

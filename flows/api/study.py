@@ -8,7 +8,6 @@ from typing import Any
 
 from ...models.identity import changes
 from ...models.settings import Settings
-from ...warehouse.baseline_run import name_baseline
 from ...warehouse.counts import count_both
 from ...warehouse.derived import budget_notice
 from ...warehouse.files import fingerprint
@@ -67,11 +66,9 @@ class Study:
         step(f"train {self.name}", partial(train_planned, plan, self.name, self.control, self.axes))
         if self.control:
             step(f"train {self.control}", partial(train_planned, self.control_plan, self.control))
-        step(f"baseline {self.name}", partial(self._add_baseline, memory, map))
-
-    def _add_baseline(self, memory: str | int, map: Map) -> None:
-        analyse_run(self.plan.warehouse, self.name, memory, map)
-        name_baseline(self.plan.warehouse, self.name)
+        step(
+            f"baseline {self.name}", partial(analyse_run, plan.warehouse, self.name, memory, map, named=True)
+        )
 
 
 def default_name(settings: Settings) -> str:

@@ -94,7 +94,7 @@ def ingest(
         print(progress.printable(note))
     if leaks.judged:
         judged = "val documents" if leaks.judged == leaks.documents else "sampled val documents"
-        fate = " Runs leave them out of every figure." if leaks.leaked else ""
+        fate = " Runs leave them out of every gap and verdict." if leaks.leaked else ""
         print(
             f"Leaked: {leaks.leaked:,} of {leaks.judged:,} {judged} ({leaks.leaked / leaks.judged:.0%}) "
             f"are mostly copied from train.{fate}"

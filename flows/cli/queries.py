@@ -42,9 +42,7 @@ def compare(
     ] = "control",
     by: Annotated[
         str | None,
-        Option(
-            metavar="COLUMN", help="r, match, repeat, visible, source, target, leaked, or one of --labels."
-        ),
+        Option(metavar="COLUMN", help="Such as r, match, repeat, source or target; or one of --labels."),
     ] = None,
     labels: Annotated[
         Path | None,

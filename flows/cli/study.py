@@ -97,7 +97,10 @@ def sweep(
         with on_cluster(flow, scheduler, str(store.root), gpu=True) as flow:
             result = flow()
     if result.table is not None and result.report:
-        conclude(result.table, result.report)
+        first = result.table["run"][0]  # a sweep's runs mostly share their probes
+        conclude(
+            result.table, result.report, api.leak_summary(first, keep_leaked=keep_leaked, warehouse=store)
+        )
     if result.failures:
         listed = "".join(f"\n{name}: {why}" for name, why in result.failures.items())
         raise GramgapError(f"{len(result.failures)} of {len(plan.members)} runs failed.{listed}")

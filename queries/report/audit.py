@@ -54,6 +54,10 @@ def add_reliance(page: Page, database: Database, run: str, breakdowns: bool = Tr
     if breakdowns:
         query = "from audit_breakdown where run = ? and step = ? and mode = ?"
         split_up = database.frame(query, [run, step, modes[0]]).drop("run")
+        # A source is the user's text, and SVG cannot hold a control character.
+        split_up = split_up.with_columns(pl.col("level").str.replace_all(r"\p{Cc}", "\ufffd")).drop_nulls(
+            "level"
+        )
         parts = [_breakdown(page, split_up.filter(factor=factor), factor, modes[0]) for factor in FACTORS]
     page.add(
         "Reliance",

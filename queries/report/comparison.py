@@ -30,7 +30,11 @@ from .page import Figure, Page, Table
 
 CONTROL = "no memory"
 CONFOUNDED = pl.col("confounds").list.len() > 0
-NO_VERDICT = CONFOUNDED | (pl.col("leaks") != "left out")
+UNCLEAN = pl.col("leaks") != "left out"
+RESTS_ON_COPIES = (
+    (pl.col("val_delta_high") < 0) & ~(pl.col("uncopied_high") < 0).fill_null(False)
+).fill_null(False)
+NO_VERDICT = CONFOUNDED | UNCLEAN | RESTS_ON_COPIES | pl.col("val_delta_high").is_null()
 MOST_AXES = MOST_SCALES = 4
 
 
@@ -60,7 +64,9 @@ def add_comparison(page: Page, database: Database, runs: Sequence[str], controls
         "select run, step, val_delta as counts_delta, val_delta_low as counts_delta_low, "
         "val_delta_high as counts_delta_high from versus_counts"
     )
-    ours = ours.join(mixed, ["run", "step"], "left", maintain_order="left")
+    uncopied = database.frame("select run, step, val_delta_high as uncopied_high from without_copies")
+    for more in mixed, uncopied:
+        ours = ours.join(more, ["run", "step"], "left", maintain_order="left")
     page.notices += _mismatches(database, ours)
     seeds = database.frame("from outcomes_over_seeds where first_run in ?", [list(labels)])
     seeds = seeds.join(last.select("label", first_run="run"), "first_run", maintain_order="right")
@@ -87,8 +93,8 @@ def add_comparison(page: Page, database: Database, runs: Sequence[str], controls
                 bits_per_byte="val_bits_per_byte",
             ),
             "Means and standard deviations over training seeds, of finished runs at their last probe. "
-            "val delta is val loss less the control's. Bits per byte are of val, and compare across "
-            "tokenizers.",
+            "val delta is val loss less the control's. Bits per byte are of each run's clean val documents, "
+            "which another tokenizer may choose a little differently.",
         ),
         *(
             _along(page, ours, {run: values.get(key, "") for run, values in axes.items()}, key)
@@ -134,21 +140,23 @@ def _mismatches(database: Database, last: pl.DataFrame) -> Iterator[str]:
     if len({runs[name]["corpus_id"] for name in names}) > 1:
         yield "These runs differ in their corpus or token budget, so r means something else in each."
     if last["val_targets"].n_unique() > 1:
-        yield "These runs differ in their probes, so their losses are not of the same targets."
+        yield "These runs differ in their probes or their leaks, so their losses are not of the same targets."
     if len({database.catalog.order(runs[name]) for name in names}) > 1:
         yield "These runs differ in the order of their contexts. --order groups them all by one."
     if len(passes := sorted(set(last["epoch"].drop_nulls().round(2)))) > 1:
         yield f"These runs differ in their passes over the data: from {passes[0]:g} to {passes[-1]:g}."
     for run, confounds in last.filter(CONFOUNDED)["run", "confounds"].iter_rows():
         yield f"{run} and its control also differ in {', '.join(confounds)}, so it has no verdict."
+    for run in last.filter(RESTS_ON_COPIES)["run"]:
+        yield f"{run} beats its control only with passages copied from train, so it has no verdict."
 
 
 def _val_targets(database: Database, last: pl.DataFrame) -> pl.DataFrame:
-    """A number for each run, the same for those whose last val probes are of the same targets."""
+    """A number for each run, the same for those whose last val probes are of the same clean targets."""
     return database.frame(
         """
         with probed as (
-            select run, sample, idx from stored_scores
+            select run, sample, idx from clean(stored_scores, stored_matches)
             where split = 'val' and (run, step) in (select unnest($runs), unnest($steps))
         )
         select run, bit_xor(hash(text, place, nth)) as val_targets
@@ -164,10 +172,12 @@ def _findings(designs: pl.DataFrame, last: pl.DataFrame) -> Iterator[str]:
     if len(controlled := last.drop_nulls("val_delta").filter(~NO_VERDICT)):
         wins = (controlled["val_delta_high"] < 0).sum()
         yield f"{wins or 'None'} of {len(controlled)} runs beat no memory on val."
+    if withheld := len(last.drop_nulls("val_delta").filter(NO_VERDICT)):
+        yield f"No verdict is given on {withheld} of them: it takes a like control and enough clean val text."
     if len(mixed := controlled.drop_nulls("counts_delta")):
         wins = (mixed["counts_delta_high"] < 0).sum()
         yield f"{wins or 'None'} of {len(mixed)} beat no memory mixed with plain n-gram counts."
-    if (designs := designs.drop_nulls("val_loss")).is_empty():
+    if (designs := designs.drop_nulls("val_loss")).is_empty() or len(last.filter(UNCLEAN)):
         return
     if designs["val_targets"].n_unique() > 1:
         yield "They were scored on different targets, so none is ranked above another."
@@ -263,7 +273,7 @@ def _against_first(database: Database, runs: Sequence[str]) -> Table | None:
         """
         with paired as (
             select scored.*, unit, 0 as grp
-            from paired_losses(named_pairs, stored_scores, stored_targets) as scored
+            from paired_losses(named_pairs, stored_scores, stored_targets, stored_matches) as scored
             join clean(stored_targets, stored_matches) using (sample, idx) where split = 'val'
         )
         select run, step, val_delta, val_delta_low, val_delta_high, n_val, docs_val

@@ -117,7 +117,9 @@ def ledger(database: Database, name: str) -> Table | None:
         "r: median, 99th percentile, largest": f"{row['r_p50']:,} / {row['r_p99']:,} / {row['r_max']:,}",
         "probed val contexts that train never held": None if novel is None else f"{novel:.1%}",
     }
-    return pairs("The counts", facts, " ".join(corpus["notes"]))
+    # Format 1 noted its copies as staying in the gaps.
+    notes = [note for note in corpus["notes"] if not note.startswith("Train and val overlap")]
+    return pairs("The counts", facts, " ".join(notes))
 
 
 def settings(database: Database, name: str) -> Table:

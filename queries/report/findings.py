@@ -30,13 +30,15 @@ def gap_finding(figures: FrequencyFigures) -> Iterator[str]:
 
 
 def verdict(figures: FrequencyFigures, rivals: Rivals, control: str) -> Iterator[str]:
-    step = figures.points["step"].max()
+    step = rivals.step
     if (rows := rivals.control.filter(bin="all", step=step)).is_empty():
-        yield f"There is no verdict: at step {step:,}, it has no val target in common with {control}."
+        yield f"There is no verdict: it has no clean val target in common with {control} at any step."
         return
     row, (switches, confounds) = rows.row(0, named=True), figures.database.catalog.differences(figures.run)
     low, high = row["val_delta_low"], row["val_delta_high"]
     change = f"val loss is {signed(row['val_delta'], low, high)} against the control's"
+    if step != figures.points["step"].max():
+        change += f" at step {step:,}"
     if row["n_val"] < (probed := figures.bins.filter(run="run", step=step)["n_val"].sum()):
         change += f", on the {row['n_val']:,} of its {probed:,} val targets that both scored"
     obstacles = {
@@ -44,18 +46,28 @@ def verdict(figures: FrequencyFigures, rivals: Rivals, control: str) -> Iterator
         "that val text is not known to be clean": row["leaks"] != "left out",
         f"too few clean val documents stand behind it ({row['docs_val']:,})": low is None,
     }
+    if low is not None and high < 0:
+        uncopied = rivals.view("without_copies").filter(step=step)
+        obstacles[_without_copies(uncopied)] = not (uncopied["val_delta_high"] < 0).any()
     if obstacle := next((text for text, holds in obstacles.items() if holds), None):
         yield f"There is no verdict on the memory: {change}, but {obstacle}."
         return
     differs = f" The control differs in {', '.join(switches)}." if switches else ""
+    mixture = rivals.mixture.filter(step=step)
     if high < 0:
-        yield f"The memory helps against its control: {change}.{differs}"
-    elif low > 0:
+        claim = "helps" if (mixture["val_delta_high"] < 0).any() else "beats its control"
+        yield f"The memory {claim}: {change}.{differs}"
+    elif low is not None and low > 0:
         memorises = "memorises, and " if (row["net_gap_low"] or 0) > 0 else ""
         yield f"The memory {memorises}does not help: {change}.{differs}"
     else:
         yield f"Whether the memory helps is uncertain: {change}.{differs}"
-    yield from _worth(figures.run, rivals.mixture.filter(step=step))
+    yield from _worth(figures.run, mixture)
+
+
+def _without_copies(rows: pl.DataFrame) -> str:
+    left = [signed(*row) for row in rows.select("val_delta", "val_delta_low", "val_delta_high").iter_rows()]
+    return f"without the passages that are copied from train it is {left[0] if left else 'unknown'}"
 
 
 def _worth(run: str, rows: pl.DataFrame) -> Iterator[str]:
@@ -73,10 +85,9 @@ def _worth(run: str, rows: pl.DataFrame) -> Iterator[str]:
         yield f"Whether it is worth its weights is uncertain: val loss is {change}."
 
 
-def loss_finding(figures: FrequencyFigures, rivals: Rivals) -> Iterator[str]:
-    step = figures.points["step"].max()
-    for row in rivals.baseline.filter(step=step).to_dicts():
-        bits = figures.view("bits_per_byte").filter(step=step)["val_bits_per_byte"].drop_nulls()
+def loss_finding(rivals: Rivals) -> Iterator[str]:
+    for row in rivals.baseline.filter(step=rivals.step).to_dicts():
+        bits = rivals.view("bits_per_byte").filter(step=rivals.step)["val_bits_per_byte"].drop_nulls()
         in_bits = f", or {bits[0]:.3f} bits per byte" if len(bits) else ""
         ours, theirs = row["val_loss"], row["counts_loss"]
         yield f"Val loss is {ours:.3f} nats{in_bits}. Counts alone reach {theirs:.3f} nats."

@@ -81,7 +81,9 @@ class FrequencyFigures:
         low, high = (
             min(low, 0.0),
             max(
-                high, *self.points.filter(pl.col("r") <= 20).select(pl.col(columns).max().fill_null(0)).row(0)
+                0.0,
+                high,
+                *self.points.filter(pl.col("r") <= 20).select(pl.col(columns).max().fill_null(0)).row(0),
             ),
         )
         low, high = low - 0.04 * (high - low) * (low < 0), high + 0.04 * (high - low) + 1e-6

@@ -24,7 +24,7 @@ def add_leaks(page: Page, reader: Reader, step: int) -> None:
     ]
     page.add(
         "Leaks",
-        "A document is leaked when over half of its probed tokens lie in runs of 32 or more that another "
+        "A document is leaked when over half of its tokens lie in runs of 32 or more that another "
         "train document has too, or when it is an exact copy of one. To predict it, a model need only "
         "remember.",
         Table("Leaked documents", shares),
@@ -40,11 +40,16 @@ def add_leaks(page: Page, reader: Reader, step: int) -> None:
 def _own_delta(reader: Reader, step: int) -> Table | None:
     rows = reader.database.frame(
         """
-        with probed as (from beside_control where run = $run and step = $step and split = 'val')
+        with probed as (
+            select
+                * replace (case when leaked then 'leaked' when copied then 'clean, copied passages'
+                when not leaked then 'clean, the rest' end as leaked)
+            from beside_control where run = $run and step = $step and split = 'val'
+        )
         select
-            if(level = 'true', 'leaked', 'clean') as "val documents", docs_val as documents, n_val as targets,
+            level as "val text", docs_val as documents, n_val as targets,
             val_delta as difference, val_delta_low as low, val_delta_high as high
-        from compare_by(probed, 'leaked')
+        from compare_by(probed, 'leaked') where level is not null
         """,
         {"run": reader.run, "step": step},
     )

@@ -46,7 +46,7 @@ def add_study(page: Page, database: Database, run: str, control: str | None, bes
         page.findings += findings.gap_finding(figures)
         if control:
             page.findings += findings.verdict(figures, rivals, control)
-        page.findings += [*findings.loss_finding(figures, rivals), *leaked, facts.scale(database, run)]
+        page.findings += [*findings.loss_finding(rivals), *leaked, facts.scale(database, run)]
         page.add(
             "The gap",
             "r is how often a target's exact context occurs in the train corpus. "

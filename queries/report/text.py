@@ -127,7 +127,8 @@ def _memorised(reader: Reader, step: int) -> Table | None:
         """
         select sample, place, coalesce(visible, pos) as visible, r, loss, control_loss, counts_loss
         from memorised join stored_targets using (sample, idx)
-        where run = ? and step = ? and r_target = 1 and by_heart > 0
+        where run = ? and step = ? and r_target = 1 and counts_loss is not null
+            and by_heart > greatest(best_on_val, 0)
         order by by_heart desc, context, memorised.target limit ?
         """,
         [reader.run, step, 10 * MEMORISED],
@@ -138,11 +139,12 @@ def _memorised(reader: Reader, step: int) -> Table | None:
         sample, place, visible = row.pop("sample"), row.pop("place"), row.pop("visible")
         *before, target = reader.spell(tokens[sample][place - min(visible, LEAD) : place + 1])
         context = "".join(before)
-        if not (context[-1:].isalpha() and target[:1].islower()):  # how a word ends is only its spelling
+        ends_a_word = context[-1:].isalpha() and target[:1].islower()
+        if not ends_a_word and tokens[sample][place] not in tokens[sample][place - visible : place]:
             listed.append({"context": repr(context), "target": repr(target), **row})
     caption = (
-        f"At step {step:,}. Each target follows its context just once in train. The run predicts it, and "
-        "neither the control nor counts of the rest of train can, so only that one place can have taught "
-        "it."
+        f"At step {step:,}. Each target follows its context just once in train, and is not in the text that "
+        "the model saw before it. The run beats both the control and the counts on it, by more than on any "
+        "val target."
     )
     return Table("The most memorised contexts", pl.DataFrame(listed[:MEMORISED]), caption) if listed else None

@@ -66,6 +66,8 @@ def test_reanalysis_gives_format_1_its_matches_and_baselines(old):
     before = api.sql("select run, step, split, idx, loss from losses order by all")
     with pytest.warns(match="has not been checked for leaks.*gramgap reanalyze"):
         assert api.sql("select verdict from audits", runs=["study"]).item() == "no verdict"
+    with pytest.raises(api.GramgapError, match=r"gramgap reanalyze study$"):
+        api.compare("study", by="match")
     page = compose(old, ["study"], "")
     assert "There is no verdict" in page.findings[1] and "leaks unchecked" in page.stamp
 

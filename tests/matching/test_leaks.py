@@ -5,7 +5,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from support import gramgap, ingest_ids, small
+from support import SOURCE, gramgap, ingest_ids, small
 
 from gramgap.flows import api
 from gramgap.queries.report.compose import compose
@@ -56,7 +56,10 @@ def test_copies_in_val_change_no_figure(store, tmp_path):
     assert api.sql("select count(*) from losses where leaked", runs=["leaky"]).item() == COPIES * LENGTH
     by_leaked = api.compare("leaky", by="leaked")
     assert by_leaked["val_delta"].to_list() == pytest.approx([0, -3], abs=0.01)
-    assert "helps against" not in (said := findings(store, "leaky")) and "40 of 100 probed val" in said
+    assert (
+        "Whether the memory helps is uncertain" in (said := findings(store, "leaky"))
+        and "40 of 100 probed val" in said
+    )
 
 
 def test_keeping_them_gives_the_plain_figures_with_a_label_and_no_verdict(store, tmp_path):
@@ -120,15 +123,90 @@ def test_ranks_judge_a_document_together(store, tmp_path, names_documents):
         record(f"of-{ranks}", corpus, val.reshape(-1, 50), ranks, docs if names_documents else None)
         name_baseline(store, f"of-{ranks}")
     shares = api.sql("select distinct docs, leaked_docs from leakage")
-    assert shares.rows() == [(60, 20) if names_documents else (180, 60)]
+    assert shares.rows() == [(60, 20)]
     for runs in ["of-1", "of-3"], ["of-1-counts", "of-3-counts"]:
         assert api.sql("select distinct * exclude (run) from gap_overall", runs=runs).height == 1
+
+
+@pytest.mark.parametrize("length", [24, 33, 64, 256])
+def test_packed_rows_of_any_length_are_judged_by_their_documents(store, tmp_path, length):
+    corpus = ingest_leaky(tmp_path)
+    order = np.random.default_rng(0).permutation(CLEAN + COPIES)
+    tokens = np.column_stack([corpus.val.tokens.reshape(-1, LENGTH)[order], np.full(len(order), 64)]).ravel()
+    cells = np.arange(0, len(tokens) - length, length)[:, None] + np.arange(length)
+    is_copy = np.repeat(order >= CLEAN, LENGTH + 1)[cells + 1]
+    with api.Recorder("run", corpus, separator=64) as recorder:
+        recorder.probe(1, "val", tokens[cells], tokens[cells + 1], np.where(is_copy, 0.0, 4.0))
+    loss, targets, leaks = api.sql("select val_loss, n_val, leaks from gap_overall").row(0)
+    assert (loss, leaks) == (4, "left out") and targets > 0.8 * CLEAN * LENGTH
+
+
+def test_whole_short_documents_are_judged_as_they_are(store, tmp_path):
+    train, val = np.random.default_rng(0).integers(64, size=(2, 50, 10))
+    val[0] = train[0]
+    record("run", ingest_ids(tmp_path, "short", train, val), val)
+    assert api.sql("select docs_val, leaks from gap_overall").row(0) == (49, "left out")
+
+
+@pytest.mark.parametrize("length", [400, 17_000])
+def test_a_document_is_judged_whole_whatever_part_of_it_is_probed(store, tmp_path, length):
+    train, val = np.random.default_rng(0).integers(64, size=(2, 40, length))
+    for doc in range(40):
+        copied = length * (4 + 2 * (doc % 2)) // 10
+        val[doc, :copied] = train[doc, :copied]
+    ingest_ids(tmp_path, "partly", train, val)
+    for size in 40, 200:
+        api.train(
+            small(
+                corpus="partly", probe__sequences=size, data__tokens=None, train__epochs=1, train__batch=512
+            ),
+            f"of-{size}",
+        )
+    rows = api.sql("select distinct doc, leaked from losses where split = 'val' order by doc")
+    assert rows.rows() == [(doc, doc % 2 == 1) for doc in range(40)]
+
+
+def test_a_gain_on_the_copied_passages_of_clean_documents_is_no_gain(store, tmp_path):
+    train, val = np.random.default_rng(0).integers(64, size=(2, 120, LENGTH))
+    val[:, :40] = train[:, :40]
+    ingest_ids(tmp_path, "partly", train, val)
+    api.train_with_control(small(corpus="partly", probe__sequences=1000, train__epochs=2), "a")
+    assert api.sql("select leaked_docs from leakage where split = 'val'", runs=["a"]).item() == 0
+    assert api.compare("a")["val_delta_high"].item() < 0
+    assert "but without the passages that are copied from train it is +" in findings(store, "a")
+    assert api.sql("select verdict from benefits").item() == "uncertain"
+
+
+def test_runs_with_different_leaks_are_compared_on_what_is_clean_for_both(store, tmp_path):
+    ingest_leaky(tmp_path)
+    for name, tokens in ("few", 3000), ("all", None):
+        changes = {"corpus": "leaky", "data.tokens": tokens, "probe.sequences": 1000, "train.steps": 3}
+        api.train(api.configure("tiny", changes=changes), name)
+    one, other = api.compare("few", "all"), api.compare("all", "few")
+    assert one["n_val"].item() == other["n_val"].item() == CLEAN * LENGTH
+    assert one["val_delta"].item() == pytest.approx(-other["val_delta"].item())
+    assert "none is ranked" in " ".join(compose(store, ["few", "all"], "").findings)
+
+
+def test_the_verdict_is_of_the_last_val_probe(store):
+    documents = SOURCE.generate()
+    for name, control, losses in ("plain", None, [4.0, 4.0]), ("run", "plain", [3.0, 5.0]):
+        with api.Recorder(name, "small", control=control) as recorder:
+            for step, split, rows in (
+                (1, "train", documents[:60]),
+                (1, "val", documents[-30:]),
+                (2, "val", documents[-30:]),
+            ):
+                recorder.probe(
+                    step, split, rows[:, :-1], rows[:, 1:], np.full((len(rows), 23), losses[step - 1])
+                )
+    assert "does not help: val loss is +1.0" in (said := findings(store)) and "at step 2" in said
 
 
 def test_rows_too_short_to_show_a_leak_say_so(store, tmp_path):
     for name, copies in ("leaky", COPIES), ("clean", 0):
         corpus = ingest_leaky(tmp_path, name, copies=copies)
-        record(name, corpus, corpus.val.tokens.reshape(-1, 20))
+        record(name, corpus, corpus.val.tokens.reshape(-1, 10))
     assert api.sql("select leaks from runs", runs=["clean", "leaky"])["leaks"].to_list() == [
         "left out",
         "rows too short",

@@ -74,15 +74,16 @@ def import_targets(folder, corpus, share=1.0):
     api.import_losses(folder / "rows.parquet", corpus, "run")
 
 
-def check_against_twin(train, val):
+def check_against_twin(train, val, is_scattered):
     texts = {"train": list(map(spelled, train)), "val": list(map(spelled, val))}
     rows = api.sql("select distinct split, doc, pos, match, repeat, copied, leaked from losses", runs=["run"])
     for (split, doc), found in rows.partition_by("split", "doc", as_dict=True).items():
         others = [text for at, text in enumerate(texts["train"]) if (split, doc) != ("train", at)]
-        expected = twin(texts[split][doc], others)
-        expected = [expected[pos] for pos in found["pos"]]
+        whole = twin(texts[split][doc], others)
+        expected = [whole[pos] for pos in found["pos"]]
         assert found["match", "repeat", "copied"].rows() == expected, (split, doc)
-        assert set(found["leaked"]) == {np.mean([copied for *_, copied in expected]) > 0.5}
+        judged = expected if is_scattered else whole
+        assert set(found["leaked"]) == {np.mean([copied for *_, copied in judged]) > 0.5}
     return rows
 
 
@@ -90,7 +91,7 @@ def check_against_twin(train, val):
 def test_imported_targets_agree_with_the_twin(store, tmp_path, parts, seed, vocab_size, share):
     train, val = documents_with_copies(seed, vocab_size)
     import_targets(tmp_path, ingest_ids(tmp_path, "planted", train, val), share)
-    rows = check_against_twin(train, val)
+    rows = check_against_twin(train, val, share < 1)
     assert rows["match"].max() == 256 and rows.group_by("split", "leaked").len().height == 4
 
 
@@ -99,7 +100,7 @@ def test_trained_runs_agree_with_the_twin(store, tmp_path, layout):
     train, val = documents_with_copies(3, 20)
     ingest_ids(tmp_path, "planted", train, val)
     api.train(small(corpus="planted", data__layout=layout, train__epochs=1), "run")
-    assert set(check_against_twin(train, val)["leaked"]) == {False, True}
+    assert set(check_against_twin(train, val, layout == "blocks")["leaked"]) == {False, True}
 
 
 @pytest.mark.parametrize("names_documents", [False, True])

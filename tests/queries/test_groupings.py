@@ -70,6 +70,8 @@ def test_a_users_column_comes_from_sql_a_frame_or_a_file(targets, tmp_path):
     for file in "labels.csv", "labels.parquet":
         assert api.compare("a", by="my kind", labels=tmp_path / file).equals(found)
     assert "it's 1" in gramgap("compare", "a", "--by", "my kind", "--labels", tmp_path / "labels.csv")
+    labels.rename({"my kind": "row"}).write_csv(tmp_path / "rows.csv")
+    assert api.compare("a", by="row", labels=tmp_path / "rows.csv").equals(found)
     query = "with mine as (select *, pos < 9 as early from beside_control) from compare_by(mine, 'early')"
     check(api.sql(query).filter(step=targets["step"][0]), targets, pl.col("pos") < 9)
 
@@ -82,6 +84,7 @@ def test_a_users_column_comes_from_sql_a_frame_or_a_file(targets, tmp_path):
         ({"target": [1], "other": ["x"]}, "no column 'kind'"),
         ({"target": [1, 1], "kind": ["x", "y"]}, "gives target 1 more than one kind"),
         ({"target": ["1.000"], "kind": ["x"]}, "plain whole number"),
+        ({"target": ["１"], "kind": ["x"]}, "plain whole number"),
         ({"split": ["test"], "kind": ["x"]}, "must be train or val"),
         ({"target": [99], "kind": ["x"]}, "No row of the labels"),
     ],

@@ -43,7 +43,7 @@ def test_decode_gives_the_text_back_and_bits_per_byte_compare_tokenizers(store, 
         import_all(tmp_path, corpus, corpus.name, lambda ids, _, sizes=sizes: sizes[ids] * 3 * math.log(2))
     documents = api.sql(
         """
-        select decode(corpus, list(target order by pos)) as text, sum(losses.bytes)::int as bytes
+        select decode(any_value(corpus), list(target order by pos)) as text, sum(losses.bytes)::int as bytes
         from losses join runs using (run) where split = 'val' group by corpus, doc order by corpus, doc
         """,
         runs=["of-256", "of-300"],
@@ -58,6 +58,7 @@ def test_decode_takes_an_id_plain_numbers_or_a_blob(store, tmp_path):
     (id,) = ingest(tmp_path, "text").tokenizer.encode(" the").ids
     query = f"select decode('text', {id}), decode('small', [3, 4]), decode('x'::blob), decode('text', null)"
     assert api.sql(query).row(0) == (" the", "3 4", "x", None)
+    assert api.sql("select decode('text', [])").item() == ""
     with pytest.raises(api.GramgapError, match="no corpus named other"):
         api.sql("select decode('other', [1])")
 

@@ -23,16 +23,17 @@ class Passages:
     places: np.ndarray
     floors: np.ndarray
     ceilings: np.ndarray
+    lead: int = LONGEST  # tokens before each target; COPIED are enough for `copied`
 
     @classmethod
-    def of(cls, split: Split, places: np.ndarray) -> "Passages":
+    def of(cls, split: Split, places: np.ndarray, lead: int = LONGEST) -> "Passages":
         after = np.searchsorted(split.borders, places, side="right")
-        return cls(split.tokens, places, split.borders[after - 1], split.borders[after])
+        return cls(split.tokens, places, split.borders[after - 1], split.borders[after], lead)
 
     @cached_property
     def _spans(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The first place and the size of each passage, and the passage of each target."""
-        lows = np.maximum(self.floors, self.places - LONGEST)
+        lows = np.maximum(self.floors, self.places - self.lead)
         highs = np.minimum(self.ceilings, self.places + COPIED)
         opens = np.diff(self.floors, prepend=-1) != 0
         opens[1:] |= lows[1:] > highs[:-1]

@@ -3,7 +3,7 @@
 import csv
 import io
 import lzma
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 from itertools import chain, islice, tee
 from pathlib import Path
 from typing import NamedTuple
@@ -32,13 +32,14 @@ UNREADABLE = (
 class Wanted(NamedTuple):
     required: tuple[str, ...]
     optional: tuple[str, ...]
+    renamed: Mapping[str, str] = {}  # our name for one of them, where it is another
 
     def among(self, names: list[str], where: str) -> dict[str, str]:
         """The table's name for each of our columns that it has."""
         found = {}
         for name in self.required + self.optional:
             if (column := optional_column(names, name, where)) is not None:
-                found[name] = column
+                found[self.renamed.get(name, name)] = column
             elif name in self.required:
                 header = ", ".join(repr(each[:40]) for each in names[:12]) or "nothing"
                 raise GramgapError(

@@ -10,12 +10,12 @@ from .batches import Wanted, read_batches
 
 KEYS = "split", "doc", "pos", "target", "source"
 NUMBERS = "doc", "pos", "target"
-WHOLE_NUMBER = r"^(\d{1,18})(?:[.,]0{1,2})?$"  # 1.000 may be a thousand
+WHOLE_NUMBER = r"^([0-9]{1,18})(?:[.,]0{1,2})?$"  # 1.000 may be a thousand
 
 
 def read_labels(labels: Path | pl.DataFrame, column: str) -> pl.DataFrame:
     """The keys that it has, and the column as text under the name `label`."""
-    wanted = Wanted((column,), tuple(key for key in KEYS if key != column.lower()))
+    wanted = Wanted((column,), tuple(key for key in KEYS if key != column.lower()), {column: "label"})
     if isinstance(labels, pl.DataFrame):
         where, found = "The table of labels", wanted.among(labels.columns, "The table of labels")
         rows = labels.select(**{name: pl.nth(labels.columns.index(theirs)) for name, theirs in found.items()})
@@ -34,7 +34,7 @@ def read_labels(labels: Path | pl.DataFrame, column: str) -> pl.DataFrame:
     for key, needed in ("pos", "doc"), ("doc", "split"):
         if key in keys and needed not in keys:
             raise GramgapError(f"{where} has {key} but no {needed}, and each {needed} has its own. Add it.")
-    label = rows.to_series(0).cast(pl.String).str.strip_chars().replace("", None).alias("label")
+    label = rows["label"].cast(pl.String).str.strip_chars().replace("", None)
     rows = pl.DataFrame([*(_key(rows[key], where) for key in keys), label]).unique(maintain_order=True)
     for repeated in rows.filter(rows.select(keys).is_duplicated()).select(keys).head(1).to_dicts():
         named = ", ".join(f"{key} {value}" for key, value in repeated.items())

@@ -22,17 +22,27 @@ retrained as (
 
 pairs as (select distinct run, other from retrained),
 
+scored as materialized (
+    from paired_losses(pairs, retrained_scores, retrained_targets, retrained_matches) where split = 'val'
+),
+
 paired as (
-    select scored.*, unit, 0 as grp
-    from paired_losses(pairs, retrained_scores, retrained_targets) as scored
-    join clean(retrained_targets, retrained_matches) using (sample, idx)
-    where split = 'val'
+    select scored.*, unit, 'clean' as grp from scored join clean(retrained_targets, retrained_matches) using (sample, idx)
+    union all
+    select scored.*, unit, 'uncopied' from scored join uncopied(retrained_targets, retrained_matches) using (sample, idx)
+),
+
+-- It helps only if it also does without the passages that clean documents copy from train.
+compared as (
+    select *, max(val_delta_low) filter (grp = 'uncopied') over (partition by run, other, step) as uncopied_low
+    from paired_differences(paired, false)
 )
 
 select
     other as run, pathway, run as retrained, variant, seed, n_val as n_targets, docs_val as n_docs,
     val_delta as delta, val_delta_low as delta_low, val_delta_high as delta_high, interval_status,
-    verdict(val_delta_low, val_delta_high, 'helps', 'hurts', leaks) as verdict, leaks
-from paired_differences(paired, false)
+    verdict(if(uncopied_low > 0, val_delta_low, null), val_delta_high, 'helps', 'hurts', leaks) as verdict, leaks
+from compared
 join retrained using (run, other, step)
+where grp = 'clean'
 order by other, pathway

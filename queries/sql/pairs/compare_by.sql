@@ -4,7 +4,7 @@ create macro compare_by(paired, factor) as table
 with valued as materialized (
     select run, other, step, split, unit, loss, other_loss, columns(lambda name: lower(name) = lower(factor)) as value
     from query_table(paired)
-    where leaked is not true or lower(factor) = 'leaked' or getvariable('keep_leaked')
+    where lower(factor) = 'leaked' or (sample, idx) not in (select (sample, idx) from left_out(stored_matches))
 ),
 
 levels as (select value, level_of(lower(factor), value) as grp from (select distinct value from valued)),

@@ -7,6 +7,7 @@ case
     when factor = 'r' then (
         select {rank: coalesce(r_min, -1)::double, level: bin} from bins where grp = bin_of(try_cast(value as bigint))
     )
+    when value is null then {rank: null, level: null}
     when factor in ('match', 'repeat', 'visible') then [
         {
             rank: low::double,

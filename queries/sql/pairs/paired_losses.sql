@@ -1,6 +1,6 @@
 -- One row per pair, probe step and target that both runs scored. `pairs` names a table of (run, other);
--- `scores` and `targets` are like `stored_scores` and `stored_targets`, and hold both runs.
-create macro paired_losses(pairs, scores, targets) as table
+-- `scores`, `targets` and `matches` are like the `stored_` tables of those names, and hold both runs.
+create macro paired_losses(pairs, scores, targets, matches) as table
 with pair as materialized (select run, other from query_table(pairs)),
 
 probes as materialized (select distinct run, step, split, sample from query_table(scores)),
@@ -25,7 +25,7 @@ places as materialized (
     where sequence_hash is not null and text_hash in (select text_hash from unmatched where sequence_hash is null)
 ),
 
-matches as (
+same as (
     select distinct unlike.sample, ours.idx, their_sample, theirs.idx as their_idx
     from unlike
     join places as ours using (sample)
@@ -33,14 +33,24 @@ matches as (
         on (theirs.sample, theirs.text, theirs.place, theirs.nth) = (their_sample, ours.text, ours.place, ours.nth)
 ),
 
+-- Runs on different train text have different leaks. Whoever reads this leaves out the run's own.
+leaks as materialized (select sample, idx, true as is_left_out from left_out(matches) semi join unmatched using (sample)),
+
+fair as (
+    select same.* from same
+    left join leaks as ours using (sample, idx)
+    left join leaks as theirs on (theirs.sample, theirs.idx) = (their_sample, their_idx)
+    where ours.is_left_out or theirs.is_left_out is null
+),
+
 renumbered as (
     select run as other, step, sample, idx, loss as other_loss
     from query_table(scores)
     where run in (select other from pair)
     union all
-    select run, step, matches.sample, matches.idx, loss
+    select run, step, fair.sample, fair.idx, loss
     from query_table(scores) as theirs
-    join matches on (their_sample, their_idx) = (theirs.sample, theirs.idx)
+    join fair on (their_sample, their_idx) = (theirs.sample, theirs.idx)
 )
 
 select run, other, step, split, sample, idx, loss, other_loss
