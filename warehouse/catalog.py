@@ -64,6 +64,10 @@ class Catalog:
         return {name: self.get("runs", record["id"]) for name, record in self.records.items()}
 
     @cached_property
+    def controls(self) -> set[str]:
+        return {record["control"] for record in self.records.values() if record.get("control")}
+
+    @cached_property
     def corpora(self) -> dict[str, str]:
         """Ids by name: all of them, or those of the runs in view."""
         if self.scope is None:
@@ -162,10 +166,10 @@ class Catalog:
         return Use(sample, self.order(run), self._pools[run.id].get(sample, (sample,)))
 
     def uses(self, traced: bool) -> dict[Use, str]:
-        """Those of the traces, or else of probes and audits, each with the first run that makes it."""
+        """Those of the traces, or else of probes and audits, each with a run (not a control) that makes it."""
         uses = {
             self.use(run, entry["sample"]): name
-            for name, run, _, entry in reversed(list(self.entries()))
+            for name, run, _, entry in sorted(self.entries(), key=lambda each: each[0] not in self.controls)
             if entry.get("sample") and (entry["table"] == "trace") == traced
         }
         audits = [] if traced else self.audits

@@ -43,10 +43,8 @@ def sql(
 
 def caveats(catalog: Catalog) -> Iterator[str]:
     """What is wrong with the figures of the runs in view, unasked. Each is said of the first run alone."""
-    controls = {record.get("control") for record in catalog.records.values()}
-    runs = sorted(
-        catalog.runs.items(), key=lambda each: each[0] in controls
-    )  # a remedy takes the control along
+    # A run's remedy takes its control along.
+    runs = sorted(catalog.runs.items(), key=lambda each: each[0] in catalog.controls)
     old = {name: old_probe_notice(name, run) for name, run in runs if has_old_probe(run)}
     unchecked = {
         name: leak_caveat(name, leaks)

@@ -66,7 +66,7 @@ def reanalyze(
         for name, run in everything.runs.items()
         if run["state"] == "finished" and run["study"] != "counts"
     ]
-    controls = {record.get("control") for record in everything.records.values()}
+    controls = everything.controls
     names = list(runs) or [name for name in finished if name not in controls]
     scope = with_controls(warehouse, names) if runs else None
     reported = [name for name in names if name in finished and name not in controls]

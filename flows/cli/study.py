@@ -1,6 +1,6 @@
 """Commands that train: `run` and `sweep`."""
 
-from functools import cache
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +12,6 @@ from .options import KeepLeakedOption, MemoryOption, NameOption, SchedulerOption
 from .output import conclude
 
 if TYPE_CHECKING:
-    from ..api.study import Study
     from ..training.estimate import Estimate
 
 
@@ -38,6 +37,7 @@ def run(
     from ...warehouse.store import Warehouse, check_name
     from ..config import parse_pairs
     from ..orchestration.cluster import on_cluster
+    from ..orchestration.planning import planned_study
     from ..orchestration.server import prefect_server
 
     changes = parse_pairs(set) | ({"corpus": corpus} if corpus else {})
@@ -58,17 +58,11 @@ def run(
         str(Warehouse(warehouse).root),
     )
 
-    @cache
-    def planned() -> "Study":
-        from ..api.study import Study  # it loads torch, which can happen while the server starts
-
-        return Study.planned(settings, name, warehouse=root)
-
-    with progress.shown(), prefect_server(meanwhile=planned):
+    with progress.shown(), prefect_server(meanwhile=partial(planned_study, settings, name, root)):
         from ..orchestration.study import frequency_study
 
         with on_cluster(frequency_study, scheduler, root) as flow:
-            table, path = flow(settings, name, root, planned, memory, bool(scheduler), keep_leaked)
+            table, path = flow(settings, name, root, memory, bool(scheduler), keep_leaked)
     conclude(table, path, api.leak_summary(name, keep_leaked=keep_leaked, warehouse=root))
 
 

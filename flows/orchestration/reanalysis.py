@@ -11,7 +11,7 @@ from ...warehouse.files import fingerprint
 from .. import api
 from ..api.reanalysis import Rebuilt
 from .connection import is_lost, reason
-from .jobs import submitted
+from .jobs import submitting
 from .tasks import flow, publish, task
 
 
@@ -26,6 +26,8 @@ def reanalyze(
     memory: str,
     submit: bool,
 ) -> list[Rebuilt]:
+    run_jobs = submitting() if submit else map
+
     @task()
     def rebuild() -> list[Rebuilt]:
         return api.reanalyze(
@@ -35,7 +37,7 @@ def reanalyze(
             sql=sql,
             keep_leaked=keep_leaked,
             memory=memory,
-            map=submitted if submit else map,
+            map=run_jobs,
             warehouse=warehouse,
         )
 

@@ -148,8 +148,7 @@ def test_one_damaged_run_stops_no_listing_and_no_query_of_another(store, file, t
     paths[file].write_text(text)
     listed = api.runs()
     assert (
-        listed["state"].to_list() == ["finished", "finished", "damaged"]
-        and str(paths[file]) in listed["error"][2]
+        listed["state"].to_list() == [*["finished"] * 3, "damaged"] and str(paths[file]) in listed["error"][3]
     )
     assert len(api.sql("from outcomes", runs=["a"])) == len(api.sql("from benefits", runs=["a"])) == 1
     with pytest.raises(api.GramgapError, match="missing or damaged"):

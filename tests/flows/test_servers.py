@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import socket
 import sqlite3
 from contextlib import closing
@@ -134,6 +135,9 @@ def test_a_cluster_gives_the_local_results_though_a_worker_is_killed(
             "run", study, "--corpus", "large", "--name", "spread", "--memory", "1MB", "--scheduler", address
         )
         api.train_with_control(small(corpus="large"), "spread", warehouse=local)
+
+        shutil.rmtree(store.root / "matches")
+        gramgap("reanalyze", "spread", "--scheduler", address)
 
         def holder():
             """A worker whose run has a checkpoint and is not finished."""

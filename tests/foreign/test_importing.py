@@ -69,7 +69,7 @@ def test_probe_files_of_blocks_add_up_to_a_run(tmp_path):
     assert api.sql(
         "select context, target, r, loss from losses where split = 'train' order by idx"
     ).rows() == [([1, 2, 3], 4, 1, 2), ([2, 3, 4], 1, 1, 7)]
-    assert api.sql("select gap from gap_overall").item() == 1
+    assert api.sql("select gap from gap_overall", keep_leaked=True).item() == 1
     with pytest.raises(api.GramgapError, match="already has another train probe at step 100"):
         api.import_losses(path, "hand", "a", step=100, split="train", blocks=True)
     with pytest.raises(api.GramgapError, match="not blocks of 2"):

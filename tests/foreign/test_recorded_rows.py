@@ -138,13 +138,13 @@ def test_text_that_ends_in_runs_of_one_token_is_not_padding(store, tmp_path):
 @pytest.mark.parametrize(
     ("theirs", "opening", "ending"),
     [
-        ({"memory": None}, "The memory helps", "The control differs in memory."),
-        ({"memory": "baseline"}, "The memory helps", "The control differs in memory."),
+        ({"memory": None}, "The memory beats", "The control differs in memory."),
+        ({"memory": "baseline"}, "The memory beats", "The control differs in memory."),
         ({"memory": False, "width": 32}, "There is no verdict", "also differ in width."),
         ({"memory": False, "dropout": 0}, "There is no verdict", "also differ in dropout."),
         ({"model": "small"}, "There is no verdict", "also differ in model."),
-        ({"model": "baseline"}, "The memory helps", "The control differs in model."),
-        ({"memory": False, "slots": 0}, "The memory helps", "The control differs in memory, slots."),
+        ({"model": "baseline"}, "The memory beats", "The control differs in model."),
+        ({"memory": False, "slots": 0}, "The memory beats", "The control differs in memory, slots."),
         ({"memory": False, "seed": 0}, "There is no verdict", "also differ in seed."),
     ],
 )

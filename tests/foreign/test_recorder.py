@@ -83,7 +83,8 @@ def test_ranks_write_their_own_files_and_the_last_to_close_finishes():
         assert api.runs()["state"].item() == "running"
         each.close()
     assert api.runs()["state"].item() == "finished"
-    assert api.sql("select n_val, docs_val from gap_overall").rows() == [(7, 1)]  # one sequence, twice
+    probed = api.sql("select n_val, docs_val from gap_overall", keep_leaked=True)
+    assert probed.rows() == [(7, 1)]  # one sequence, twice
     assert api.sql("select train_loss from steps").item() == 3.5
 
 

@@ -62,6 +62,21 @@ def test_copies_in_val_change_no_figure(store, tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    ("loss", "claim"), [(3.0, "The memory helps"), (5.5, "The memory beats its control")]
+)
+def test_a_memory_helps_only_if_it_beats_the_counts_too(store, tmp_path, loss, claim):
+    corpus = ingest_leaky(tmp_path, copies=0)  # counts score about ln 64, or 4.2
+    for name, control, each in ("plain", None, 6.0), ("run", "plain", loss):
+        with api.Recorder(name, corpus, control=control) as recorder:
+            for split in "train", "val":
+                rows = corpus.split(split).tokens.reshape(-1, LENGTH)
+                recorder.probe(1, split, rows[:, :-1], rows[:, 1:], np.full((len(rows), LENGTH - 1), each))
+    assert (
+        claim in (said := findings(store)) and ("It is worth its" if loss == 3 else "not worth its") in said
+    )
+
+
 def test_keeping_them_gives_the_plain_figures_with_a_label_and_no_verdict(store, tmp_path):
     import_pair(tmp_path, ingest_leaky(tmp_path))
     kept = api.sql("select val_delta, leaks from outcomes", runs=["run"], keep_leaked=True)
