@@ -4,6 +4,8 @@ A state stands for the runs of the short text that end at the same places: a lon
 down to those that its `link` stands for. An *end* is the number of tokens up to a run's last.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .compiled import Int, kernel
@@ -13,11 +15,20 @@ NONE = -1
 
 SOURCE, TOKEN, TARGET, SIBLING = range(4)  # of an edge; SIBLING chains the edges of one state
 LINK, LENGTH, FIRST_EDGE, TOKEN_BITS = range(4)  # of a state; a clear bit rules out an edge without a search
+# Once it is built, that column holds a runner-up that some thread has found. A lost update only costs time.
+TO_BEAT = FIRST_EDGE
 BEST, OWNER, RUNNER_UP = range(3)  # found: the longest run, whose it is, and the longest of any other owner
 
 
+class Block(NamedTuple):
+    text: np.ndarray  # int32
+    spans: np.ndarray  # [spans, 2]: the parts of it to search
+    firsts: np.ndarray  # where its documents start in it
+    places: np.ndarray  # and in the whole
+
+
 class Automaton:
-    """Room for a text of so many tokens, which can be filled again and again."""
+    """Room for a text of so many tokens, which can be filled again and again, and searched once each time."""
 
     def __init__(self, tokens: int) -> None:
         self._all_edges = np.empty((_slots(tokens), 4), np.int32)
@@ -29,21 +40,18 @@ class Automaton:
         repeated = np.empty(len(text) + 1, np.int32)
         size = _build(text.astype(np.int32), self._edges, self._all_states, self._ends, repeated)
         self._states = self._all_states[:size]
+        self._states[:, TO_BEAT] = 0
         return repeated
 
     def nothing_found(self) -> np.ndarray:
         return np.zeros((len(self._states), 3), np.int64)
 
-    def walk(
-        self, text: np.ndarray, firsts: np.ndarray, places: np.ndarray, by_document: bool, found: np.ndarray
-    ) -> None:
-        """Add a part of the long text to what was `found`, by state.
+    def walk(self, block: Block, by_document: bool, found: np.ndarray) -> None:
+        """Add a block of the long text to what was `found`, by state.
 
-        Its documents start at `firsts`, which are `places` of the whole. A run's owner is the place of its
-        document or, unless `by_document`, its own.
+        A run's owner is the place of its document or, unless `by_document`, its own.
         """
-        runners_up = found[:, RUNNER_UP].astype(np.int32)  # read at every token, so kept small
-        _walk(self._edges, self._states, text, firsts, places, by_document, found, runners_up)
+        _walk(self._edges, self._states, *block, by_document, found)
 
     def by_end(self, found: np.ndarray) -> np.ndarray:
         """[ends, 3], from what was `found` by state, which it uses up."""
@@ -135,31 +143,33 @@ def _walk(
     edges: np.ndarray,
     states: np.ndarray,
     text: np.ndarray,
+    spans: np.ndarray,
     firsts: np.ndarray,
     places: np.ndarray,
     by_document: bool,
     found: np.ndarray,
-    runners_up: np.ndarray,
 ) -> None:
-    state, length, doc = np.uint64(0), 0, 0
-    for end in range(1, len(text) + 1):
-        token = np.int64(text[np.uint64(end - 1)])
-        while True:
-            if states[state, TOKEN_BITS] >> (token & 31) & 1:
-                slot = _slot(edges, np.int64(state), token)
-                if edges[slot, SOURCE] != NONE:
-                    state, length = np.uint64(edges[slot, TARGET]), length + 1
+    doc = 0
+    for span in range(len(spans)):
+        state, length = np.uint64(0), 0
+        for end in range(spans[span, 0] + 1, spans[span, 1] + 1):
+            token = np.int64(text[np.uint64(end - 1)])
+            while True:
+                if states[state, TOKEN_BITS] >> (token & 31) & 1:
+                    slot = _slot(edges, np.int64(state), token)
+                    if edges[slot, SOURCE] != NONE:
+                        state, length = np.uint64(edges[slot, TARGET]), length + 1
+                        break
+                if not state:
                     break
-            if not state:
-                break
-            state = np.uint64(states[state, LINK])
-            length = states[state, LENGTH]
-        if length > runners_up[state]:
-            while doc + 1 < len(firsts) and firsts[doc + 1] <= end:
-                doc += 1
-            owner = places[doc] if by_document else places[doc] + end - firsts[doc]
-            _add(found, np.int64(state), length, owner, np.int64(0))
-            runners_up[state] = found[state, RUNNER_UP]
+                state = np.uint64(states[state, LINK])
+                length = states[state, LENGTH]
+            if length > states[state, TO_BEAT]:
+                while doc + 1 < len(firsts) and firsts[doc + 1] <= end:
+                    doc += 1
+                owner = places[doc] if by_document else places[doc] + end - firsts[doc]
+                _add(found, np.int64(state), length, owner, np.int64(0))
+                states[state, TO_BEAT] = max(states[state, TO_BEAT], found[state, RUNNER_UP])
 
 
 @kernel()

@@ -6,10 +6,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from .automaton import BEST, LONGEST, Automaton, add_found
+from .automaton import BEST, LONGEST, Automaton, Block, add_found
 from .compiled import cores, on_all_cores
+from .sieve import STRIDE, sift
 
 BORDER = -1  # stands before and after each document, so that a whole one is a run too
+COPIED = 2 * STRIDE  # a run this long, found in another train document, is copied text
 BLOCK = 1 << 20  # tokens that a thread reads at a time
 
 
@@ -24,15 +26,20 @@ class Stretch:
     borders: np.ndarray  # those of them that no run crosses, without repeats
 
 
-def search(automaton: Automaton, stretch: Stretch, by_document: bool) -> np.ndarray:
-    """What the stretch holds, for each end of the automaton's text."""
+def search(
+    automaton: Automaton, stretch: Stretch, by_document: bool, sieve: np.ndarray | None = None
+) -> np.ndarray:
+    """What the stretch holds, for each end of the automaton's text.
+
+    With that text's `sieve`, it is far faster, but sure only of COPIED runs and whole documents.
+    """
     starts = range(stretch.start, stretch.stop, BLOCK)
     waiting = iter(starts)
 
     def take_blocks(_: int) -> np.ndarray:
         found = automaton.nothing_found()
         for start in waiting:
-            automaton.walk(*_block(stretch, start), by_document, found)
+            automaton.walk(_block(stretch, start, sieve), by_document, found)
         return found
 
     found, *others = on_all_cores(take_blocks, range(max(min(cores(), len(starts)), 1)))
@@ -41,14 +48,19 @@ def search(automaton: Automaton, stretch: Stretch, by_document: bool) -> np.ndar
     return automaton.by_end(found)
 
 
-def _block(stretch: Stretch, start: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Its tokens with their borders, and where its documents start: among those, and in the whole."""
+def _block(stretch: Stretch, start: int, sieve: np.ndarray | None) -> Block:
     start, stop = max(start - LONGEST, int(stretch.starts[0])), min(start + BLOCK, stretch.stop)
     borders = stretch.borders[slice(*np.searchsorted(stretch.borders, [start, stop + 1]))]
     first, last = np.searchsorted(stretch.starts, [start, stop + 1])
     places = stretch.starts[max(first - 1, 0) : last]
     text = np.insert(stretch.read(start, stop).astype(np.int32), borders - start, BORDER)
-    return text, places - start + np.searchsorted(borders, places, side="right"), places
+    spans = np.array([[0, len(text)]])
+    if sieve is not None:
+        marks = borders - start + np.arange(len(borders))
+        wanted = sift(sieve, text, also=marks[:-1][np.diff(borders) < COPIED])
+        edges = np.flatnonzero(np.diff(wanted, prepend=False, append=False))
+        spans = np.minimum(edges * STRIDE, len(text)).reshape(-1, 2)
+    return Block(text, spans, places - start + np.searchsorted(borders, places, side="right"), places)
 
 
 def repeats(tokens: np.ndarray, firsts: np.ndarray, places: np.ndarray) -> np.ndarray:

@@ -166,7 +166,7 @@ class Catalog:
         return Use(sample, self.order(run), self._pools[run.id].get(sample, (sample,)))
 
     def uses(self, traced: bool) -> dict[Use, str]:
-        """Those of the traces, or else of probes and audits, each with a run (not a control) that makes it."""
+        """Those of the traces, or else of probes and audits, each with a run, not a control, to name."""
         uses = {
             self.use(run, entry["sample"]): name
             for name, run, _, entry in sorted(self.entries(), key=lambda each: each[0] not in self.controls)

@@ -10,7 +10,9 @@ from support import ingest_ids, small
 from gramgap.flows import api
 from gramgap.kernels import matching
 from gramgap.kernels.automaton import BEST, RUNNER_UP, Automaton
+from gramgap.warehouse.jobs import Jobs
 from gramgap.warehouse.matching import searching
+from gramgap.warehouse.matching.documents import Documents
 
 
 def spelled(ids):
@@ -139,6 +141,18 @@ def test_runs_cross_the_borders_that_gramgap_made(store, tmp_path):
     rows = api.sql("select split, match, leaked from losses order by split, idx", runs=["run"])
     assert rows.filter(split="val")["match"].to_list() == np.minimum(np.arange(9000), 256).tolist()
     assert rows.filter(split="val")["leaked"].all() and rows.filter(split="train")["match"].max() < 8
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_sieve_misses_no_copy(store, tmp_path, parts, seed):
+    train, val = documents_with_copies(seed, 50)
+    longest_one = max(train, key=len)
+    val += [longest_one[at : at + 32] for at in range(40)] + [each for each in train if len(each) < 34]
+    corpus, texts = ingest_ids(tmp_path, "planted", train, val), list(map(spelled, train))
+    documents = Documents(corpus.val, np.flatnonzero([len(each) for each in val]))
+    found = searching.longest_runs(corpus, documents.passages.text, searching.COPIES, Jobs()).anywhere
+    expected = [np.mean([copied for *_, copied in twin(spelled(each), texts)]) for each in val if len(each)]
+    assert documents.shares(found).tolist() == pytest.approx(expected)
 
 
 @given(st.text("ABC", max_size=30), st.lists(st.text("ABC", min_size=1, max_size=20), min_size=1, max_size=5))

@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from ...kernels.matching import COPIED
 from ..corpus import Split
-from .passages import COPIED, Passages
+from .passages import Passages
 
 JUDGED_TOKENS = 1 << 14  # a longer document is judged by as many, in short stretches spread evenly over it
 POINTS = JUDGED_TOKENS // (2 * COPIED)

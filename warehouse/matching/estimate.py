@@ -7,7 +7,7 @@ import numpy as np
 from ..corpus import Corpus
 from ..jobs import HERE, Jobs
 from .documents import JUDGED_TOKENS, Documents
-from .searching import longest_runs
+from .searching import COPIES, longest_runs
 
 MOST_DOCUMENTS, MOST_TOKENS = 400, 1 << 20
 
@@ -26,5 +26,5 @@ def estimate_leaks(corpus: Corpus, jobs: Jobs = HERE) -> LeakEstimate:
     drawn = np.random.default_rng(0).permutation(held)[:MOST_DOCUMENTS]
     drawn = drawn[np.cumsum(np.minimum(sizes[drawn], JUDGED_TOKENS)) <= MOST_TOKENS]
     documents = Documents(corpus.val, np.sort(drawn))
-    shares = documents.shares(longest_runs(corpus, documents.passages.text, True, jobs).anywhere)
+    shares = documents.shares(longest_runs(corpus, documents.passages.text, COPIES, jobs).anywhere)
     return LeakEstimate(len(held), len(drawn), int((shares > 0.5).sum()))

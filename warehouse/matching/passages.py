@@ -6,10 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from ...kernels.automaton import LONGEST
-from ...kernels.matching import BORDER
+from ...kernels.matching import BORDER, COPIED
 from ..corpus import Split
-
-COPIED = 32  # a run this long, found in another train document, is copied text
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...kernels.automaton import BEST, LONGEST, RUNNER_UP, Automaton, add_found
-from ...kernels.matching import Stretch, search
+from ...kernels.matching import BORDER, Stretch, search
+from ...kernels.sieve import sieve_of
 from ..corpus import Corpus, token_dtype, tokens_file
 from ..jobs import Jobs
 
@@ -24,10 +25,18 @@ class Longest(NamedTuple):
     elsewhere: np.ndarray
 
 
+class Aim(NamedTuple):
+    by_document: bool = True  # whether `elsewhere` leaves out a document, or else a place
+    copies_only: bool = False  # shorter runs may be missed, which is faster
+
+
+COPIES = Aim(copies_only=True)
+
+
 @dataclass(frozen=True)
 class Search:
     text: np.ndarray
-    by_document: bool
+    aim: Aim
     tokens: Path
     dtype: np.dtype
     start: int
@@ -43,15 +52,17 @@ def match_stretch(job: Search) -> np.ndarray:
     automaton = Automaton(len(job.text))
     automaton.fill(job.text)
     stretch = Stretch(job.read, job.start, job.stop, job.starts, np.unique(job.borders))
-    return search(automaton, stretch, job.by_document)
+    return search(
+        automaton, stretch, job.aim.by_document, sieve_of(job.text) if job.aim.copies_only else None
+    )
 
 
-def longest_runs(corpus: Corpus, text: np.ndarray, by_document: bool, jobs: Jobs) -> Longest:
+def longest_runs(corpus: Corpus, text: np.ndarray, aim: Aim, jobs: Jobs) -> Longest:
     longest = Longest(*np.zeros((2, len(text) + 1), np.int16))
     size = min(max(jobs.budget // BYTES_PER_TOKEN, LEAST_TEXT), MOST_TEXT)
-    for start in range(0, len(text), size):
+    for start in range(0, len(text), size) if (text != BORDER).any() else ():
         lead = min(start, LONGEST)
-        searches = list(_searches(corpus, text[start - lead : start + size], by_document))
+        searches = list(_searches(corpus, text[start - lead : start + size], aim))
         results = iter(jobs.map(match_stretch, searches))
         found = np.array(next(results))
         for more in results:
@@ -61,7 +72,7 @@ def longest_runs(corpus: Corpus, text: np.ndarray, by_document: bool, jobs: Jobs
     return longest
 
 
-def _searches(corpus: Corpus, text: np.ndarray, by_document: bool) -> Iterator[Search]:
+def _searches(corpus: Corpus, text: np.ndarray, aim: Aim) -> Iterator[Search]:
     path, dtype, train = (
         corpus.artefact.path(tokens_file("train")),
         token_dtype(corpus.vocab_size),
@@ -70,7 +81,7 @@ def _searches(corpus: Corpus, text: np.ndarray, by_document: bool) -> Iterator[S
     for start in range(0, len(train.tokens), JOB_TOKENS):
         stop = min(start + JOB_TOKENS, len(train.tokens))
         starts, borders = (_around(each, start - LONGEST, stop) for each in (train.starts, train.borders))
-        yield Search(text, by_document, path, dtype, start, stop, starts, borders)
+        yield Search(text, aim, path, dtype, start, stop, starts, borders)
 
 
 def _around(places: np.ndarray, start: int, stop: int) -> np.ndarray:

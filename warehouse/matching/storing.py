@@ -17,9 +17,8 @@ from ..samples import in_batches
 from ..store import Artefact, Warehouse
 from ..vocabulary import token_sizes
 from .estimate import estimate_leaks
-from .passages import Passages
 from .probes import UNKNOWN, Probe
-from .searching import Longest, longest_runs
+from .searching import COPIES, Aim, longest_runs
 
 MOST_TARGETS = 1 << 21  # of the samples that share a pass
 
@@ -37,35 +36,29 @@ def store_matches(
         return
     sizes, val_leaks = token_sizes(warehouse, corpus), cache(lambda: estimate_leaks(corpus, jobs).leaked > 0)
     with warehouse.lock(f"matching-{fingerprint(sorted(sample.id for sample in missing))}"):
-        for batch in in_batches(unmatched(), MOST_TARGETS):
-            probes = [Probe.of(corpus, sample) for sample in batch]
-            for probe, ours, documents in zip(probes, *_search(corpus, probes, jobs), strict=True):
-                write = partial(_write, probe, ours, documents, sizes, val_leaks)
-                warehouse.build("matches", matches_id(probe.sample.id), write, [probe.sample])
+        for unit in "document", "sequence":
+            for batch in in_batches([each for each in unmatched() if each["unit"] == unit], MOST_TARGETS):
+                probes, aim = [Probe.of(corpus, sample) for sample in batch], Aim(unit == "document")
+                ours = _search(corpus, probes, [each.passages.text for each in probes], aim, jobs)
+                around = _search(
+                    corpus, probes, [each.documents.passages.text for each in probes], COPIES, jobs
+                )
+                for probe, longest, of_documents in zip(probes, ours, around, strict=True):
+                    write = partial(_write, probe, longest, of_documents, sizes, val_leaks)
+                    warehouse.build("matches", matches_id(probe.sample.id), write, [probe.sample])
 
 
-def _search(corpus: Corpus, probes: Sequence[Probe], jobs: Jobs) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """The longest runs of each probe's own passages, and of its documents'."""
-    wanted = [(probe, probe.passages) for probe in probes]
-    wanted += [(probe, probe.documents.passages) for probe in probes]
-    found: dict[int, np.ndarray] = {}
-    for by_document in True, False:
-        ours = {at: each for at, each in enumerate(wanted) if _knows_documents(*each) == by_document}
-        if not ours:
-            continue
-        text, start = np.concatenate([passages.text for _, passages in ours.values()]), 0
-        longest: Longest = longest_runs(corpus, text, by_document, jobs)
-        for at, (probe, passages) in ours.items():
-            # Train text finds itself at full length, so what else it finds is the runner-up.
-            lengths = longest.elsewhere if probe.is_train_text else longest.anywhere
-            found[at], start = lengths[start : start + len(passages.text) + 1], start + len(passages.text)
-    ordered = [found[at] for at in range(len(wanted))]
-    return ordered[: len(probes)], ordered[len(probes) :]
-
-
-def _knows_documents(probe: Probe, passages: Passages) -> bool:
-    """Where they are unknown, a train target leaves out only its own place. To val it makes no difference."""
-    return passages is not probe.passages or probe.sample["unit"] == "document" or not probe.is_train_text
+def _search(
+    corpus: Corpus, probes: Sequence[Probe], texts: Sequence[np.ndarray], aim: Aim, jobs: Jobs
+) -> list[np.ndarray]:
+    """The longest runs of a text for each probe, from one search for them all."""
+    longest, start, found = longest_runs(corpus, np.concatenate(texts), aim, jobs), 0, []
+    for probe, text in zip(probes, texts, strict=True):
+        # Train text finds itself at full length, so what else it finds is the runner-up.
+        lengths = longest.elsewhere if probe.is_train_text else longest.anywhere
+        found.append(lengths[start : start + len(text) + 1])
+        start += len(text)
+    return found
 
 
 def _write(
