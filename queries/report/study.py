@@ -35,9 +35,10 @@ def add_study(page: Page, database: Database, run: str, control: str | None, bes
 
     if figures is None or figures.points.is_empty():
         page.findings.append(
-            "There is no gap by r and no verdict: they take clean train and val targets of like r, probed "
-            "at one step."
+            "There is no gap by r: that takes clean train and val targets of like r, probed at one step."
         )
+        if figures and control:  # train may be all copies of itself, and val still clean
+            page.findings += findings.verdict(figures, Rivals(figures), control)
         page.findings += leaked
         page.add("Training", curves)
         page.steps = []

@@ -89,11 +89,19 @@ def test_keeping_them_gives_the_plain_figures_with_a_label_and_no_verdict(store,
     assert printed[0]["val_delta"] == pytest.approx(-1.2, abs=0.01) and printed[0]["leaks"] == "kept"
 
 
-@pytest.mark.parametrize(("clean", "cause"), [(0, "no gap by r and no verdict"), (5, "too few clean val")])
+@pytest.mark.parametrize(
+    ("clean", "cause"), [(0, "no verdict: it has no clean val"), (5, "too few clean val")]
+)
 def test_too_few_clean_documents_give_no_verdict(store, tmp_path, clean, cause):
     import_pair(tmp_path, ingest_leaky(tmp_path, clean=clean))
     assert cause in findings(store)
     assert "beside the train text that it copies" in api.report("run").read_text()
+
+
+def test_train_that_is_all_duplicates_has_no_gap_but_still_a_verdict(store, tmp_path):
+    train, val = np.random.default_rng(0).integers(64, size=(2, 60, LENGTH))
+    import_pair(tmp_path, ingest_ids(tmp_path, "twice", [*train, *train], val))
+    assert "no gap by r" in (said := findings(store)) and "Whether the memory helps is uncertain" in said
 
 
 def test_the_report_shows_the_train_text_that_is_copied(store, tmp_path):

@@ -54,7 +54,8 @@ def test_a_study_is_drawn_whole_and_its_text_stays_text(store, tmp_path):
     tokenizer.save(str(tmp_path / "tokenizer.json"))
     rows = api.MarkovSource(32, 2, 3, documents=400, length=24).generate()
     lines = [
-        json.dumps({"input_ids": row, "source": HOSTILE + str(i % 2)}) for i, row in enumerate(rows.tolist())
+        json.dumps({"input_ids": row, "source": f"{HOSTILE}\x1b{i % 2}"})
+        for i, row in enumerate(rows.tolist())
     ]
     (tmp_path / "rows.jsonl").write_text("\n".join(lines))
     api.ingest("hostile", tmp_path / "rows.jsonl", tokenizer=tmp_path / "tokenizer.json")
