@@ -51,8 +51,7 @@ def search(
 def _block(stretch: Stretch, start: int, sieve: np.ndarray | None) -> Block:
     start, stop = max(start - LONGEST, int(stretch.starts[0])), min(start + BLOCK, stretch.stop)
     borders = stretch.borders[slice(*np.searchsorted(stretch.borders, [start, stop + 1]))]
-    first, last = np.searchsorted(stretch.starts, [start, stop + 1])
-    places = stretch.starts[max(first - 1, 0) : last]
+    places = around(stretch.starts, start, stop)
     text = np.insert(stretch.read(start, stop).astype(np.int32), borders - start, BORDER)
     spans = np.array([[0, len(text)]])
     if sieve is not None:
@@ -61,6 +60,12 @@ def _block(stretch: Stretch, start: int, sieve: np.ndarray | None) -> Block:
         edges = np.flatnonzero(np.diff(wanted, prepend=False, append=False))
         spans = np.minimum(edges * STRIDE, len(text)).reshape(-1, 2)
     return Block(text, spans, places - start + np.searchsorted(borders, places, side="right"), places)
+
+
+def around(places: np.ndarray, start: int, stop: int) -> np.ndarray:
+    """Those from `start` through `stop`, and the one before."""
+    first, last = np.searchsorted(places, [start, stop + 1])
+    return places[max(first - 1, 0) : last]
 
 
 def repeats(tokens: np.ndarray, firsts: np.ndarray, places: np.ndarray) -> np.ndarray:

@@ -55,13 +55,8 @@ def _check(warehouse: Warehouse, kind: Kind, id: str) -> list[Problem]:
     needs: list[Any] = artefact.needs
     if kind == "runs" and (order := artefact.manifest.get("order")):
         needs += [("frequencies", frequencies_id(id, order)) for each, id in needs if each == "samples"]
-    if (
-        kind == "runs"
-        and artefact.format > 1
-        and artefact.manifest.get("order")
-        and artefact["state"] == "finished"
-    ):
-        needs += [("matches", matches_id(id)) for id in probes_of(artefact)]
+        if artefact.format > 1 and artefact["state"] == "finished":
+            needs += [("matches", matches_id(id)) for id in probes_of(artefact)]
     return problems + [_gone(warehouse, *need) for need in needs if not warehouse.folder(*need).exists()]
 
 

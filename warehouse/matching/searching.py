@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...kernels.automaton import BEST, LONGEST, RUNNER_UP, Automaton, add_found
-from ...kernels.matching import BORDER, Stretch, search
+from ...kernels.matching import BORDER, Stretch, around, search
 from ...kernels.sieve import sieve_of
 from ..corpus import Corpus, token_dtype, tokens_file
 from ..jobs import Jobs
@@ -73,18 +73,9 @@ def longest_runs(corpus: Corpus, text: np.ndarray, aim: Aim, jobs: Jobs) -> Long
 
 
 def _searches(corpus: Corpus, text: np.ndarray, aim: Aim) -> Iterator[Search]:
-    path, dtype, train = (
-        corpus.artefact.path(tokens_file("train")),
-        token_dtype(corpus.vocab_size),
-        corpus.train,
-    )
+    path, dtype = corpus.artefact.path(tokens_file("train")), token_dtype(corpus.vocab_size)
+    train = corpus.train
     for start in range(0, len(train.tokens), JOB_TOKENS):
         stop = min(start + JOB_TOKENS, len(train.tokens))
-        starts, borders = (_around(each, start - LONGEST, stop) for each in (train.starts, train.borders))
+        starts, borders = (around(each, start - LONGEST, stop) for each in (train.starts, train.borders))
         yield Search(text, aim, path, dtype, start, stop, starts, borders)
-
-
-def _around(places: np.ndarray, start: int, stop: int) -> np.ndarray:
-    """Those from `start` through `stop`, and the one before."""
-    first, last = np.searchsorted(places, [start, stop + 1])
-    return places[max(first - 1, 0) : last]
