@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow.parquet as pq
 from timing import best_of, process, timed
 
-from gramgap.flows.training.samples import store_sequences, stream
+from gramgap.flows.studies.training.samples import store_sequences, stream
 from gramgap.models.sampling import sample_documents
 from gramgap.warehouse.corpus import SPLITS, Corpus
 from gramgap.warehouse.layout import MATCHES, matches_id
@@ -33,7 +33,7 @@ store_matches(store, Corpus.open(store, sys.argv[2]), store.all("samples"))
 """
 BASELINE = """
 import sys
-from gramgap.flows.jobs import shown_jobs
+from gramgap.flows.studies.jobs import shown_jobs
 from gramgap.warehouse.baseline import score_samples
 from gramgap.warehouse.corpus import Corpus, Warehouse
 store = Warehouse(sys.argv[1])

@@ -17,12 +17,12 @@ from timing import best_of, timed
 
 from gramgap.flows import api
 from gramgap.flows.api import training
-from gramgap.flows.training.plan import Plan
+from gramgap.flows.studies.training.plan import Plan
 from gramgap.models.allocator import keep_freed_memory
 from gramgap.models.curriculum.screen import Script
 from gramgap.models.curriculum.trainer import CurriculumTrainer, training_trials
-from gramgap.models.gpt import GPT
-from gramgap.models.matrices import decayed_reads
+from gramgap.models.memories.matrices import decayed_reads
+from gramgap.models.model import LanguageModel
 from gramgap.models.probe import probe
 from gramgap.models.runtime import Runtime, torch_threads
 from gramgap.models.trainer import Trainer
@@ -32,7 +32,9 @@ from gramgap.warehouse.store import Warehouse
 
 def trainer_of(plan):
     return Trainer(
-        GPT(plan.settings, plan.corpus.vocab_size), plan.dataset, Runtime.choose(plan.settings.train)
+        LanguageModel(plan.settings, plan.corpus.vocab_size),
+        plan.dataset,
+        Runtime.choose(plan.settings.train),
     )
 
 

@@ -17,7 +17,7 @@ from scipy import stats
 from timing import GRAMGAP, best_of, process
 
 from gramgap.flows import api
-from gramgap.flows.training.plan import Plan
+from gramgap.flows.studies.training.plan import Plan
 from gramgap.queries.bins import DEFAULT_BINS
 from gramgap.warehouse.runs import writing_run
 from gramgap.warehouse.store import Warehouse

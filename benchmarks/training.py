@@ -23,7 +23,7 @@ sys.modules.setdefault("gramgap", types.ModuleType("gramgap")).__path__ = [str(P
 
 from gramgap.models.allocator import keep_freed_memory
 from gramgap.models.batch import make_batch
-from gramgap.models.gpt import GPT, padded_vocabulary
+from gramgap.models.gpt import padded_vocabulary
 from gramgap.models.runtime import Runtime
 from gramgap.models.sampling import Dataset
 from gramgap.models.sequences import Stream, Windows
@@ -52,7 +52,7 @@ def trainer_for(tokens, vocab, settings, **train):
     settings = replace(settings, train=replace(settings.train, **{"steps": 10**6, **train}))
     windows = Windows.whole(Stream(tokens % vocab, np.array([0, len(tokens)]), vocab), settings.model.length)
     dataset = Dataset(windows, windows, windows, None)
-    return Trainer(GPT(settings, vocab), dataset, Runtime.choose(settings.train))
+    return Trainer(LanguageModel(settings, vocab), dataset, Runtime.choose(settings.train))
 
 
 class StockGPT(nn.Module):

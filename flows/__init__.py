@@ -1,1 +1,1 @@
-"""The Python API, the Prefect flows over it, presets and the command line."""
+"""Studies as graphs of steps, the Python API over them, the Prefect glue, and the command line."""

@@ -1,30 +1,33 @@
 """From a preset, a TOML file and `--set` pairs to typed settings."""
 
 import tomllib
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import asdict, is_dataclass
-from difflib import get_close_matches
+from dataclasses import asdict, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_type_hints
 
-from pydantic import TypeAdapter, ValidationError
-
 from ..kernels.errors import GramgapError
 from ..models.curriculum.settings import CurriculumSettings
+from ..models.designs import Kind, Part
 from ..models.inert import inert_settings
 from ..models.settings import Settings
 from ..warehouse.files import dotted
 from .presets import CURRICULA, PRESETS
+from .sections import anchored, changed_part, check_key, converted, section_of, with_sections
 
 S = TypeVar("S")
 Changes = dict[str, Any]  # by dotted key
+Find = Callable[[str, str, Kind], Part]  # from a section's name and its `use`
+
+CORE = {each.name for each in fields(Settings)} - {"memories"}  # every other section is a part's
 
 
 def configure(
     preset: str | None = None, file: str | Path | None = None, changes: Mapping[str, Any] | None = None
 ) -> Settings:
     """The preset (`demo` unless named here or in the file), then the file, then `changes` by dotted key."""
-    from_file = dict(dotted(read_toml(file))) if file else {}
+    from_file = beside(file, read_toml(file)) if file else {}
     named_in_file = from_file.pop("preset", "demo")
     base = choose_preset(preset or named_in_file, PRESETS)
     settings = with_changes(base, from_file | dict(dotted(changes or {})))
@@ -32,10 +35,18 @@ def configure(
     return settings
 
 
+def beside(file: str | Path, table: Mapping[str, Any]) -> Changes:
+    """By dotted key, with the code that it names found from the file's own folder."""
+    return {
+        key: anchored(value, Path(file).parent) if key == "model.backbone" or key.endswith(".use") else value
+        for key, value in dotted(table)
+    }
+
+
 def configure_curriculum(
     preset: str = "full", changes: Mapping[str, Any] | None = None
 ) -> CurriculumSettings:
-    return with_changes(choose_preset(preset, CURRICULA), changes or {})
+    return _with_fields(choose_preset(preset, CURRICULA), changes or {})
 
 
 def choose_preset(name: str, presets: Mapping[str, Callable[[], S]]) -> S:
@@ -67,15 +78,28 @@ def parse_pairs(pairs: Iterable[str] | None) -> Changes:
     return changes
 
 
-def with_changes(base: S, changes: Mapping[str, Any]) -> S:
-    """A copy of any nested dataclass, checked and converted by its annotations."""
-    known, values = list(known_keys(type(base))), asdict(base)  # type: ignore[call-overload]
+def with_changes(base: Settings, changes: Mapping[str, Any]) -> Settings:
+    core, of_parts = {}, defaultdict(dict)
     for key, value in changes.items():
-        _check_key(key, known)
+        section, _, inner = ("backbone.use" if key == "model.backbone" else key).partition(".")
+        if section in CORE:
+            core[key] = value
+        else:
+            of_parts[section][inner] = value
+    return with_sections(_with_fields(base, core), of_parts, list(known_keys(Settings)))
+
+
+def _with_fields(base: S, changes: Mapping[str, Any]) -> S:
+    """A copy of any nested dataclass, checked and converted by its annotations."""
+    known, values = list(known_keys(type(base))), _unpacked(base)
+    for key, value in changes.items():
+        check_key(key, known)
+        if value == {}:  # a section's heading, with nothing under it
+            continue
         if isinstance(value, list):
             value = [dict(dotted(item)) if isinstance(item, Mapping) else item for item in value]
             for inner in (inner for item in value if isinstance(item, dict) for inner in item):
-                _check_key(f"{key}.{inner}", known)
+                check_key(f"{key}.{inner}", known)
         *sections, name = key.split(".")
         section = values
         for each in sections:
@@ -86,41 +110,61 @@ def with_changes(base: S, changes: Mapping[str, Any]) -> S:
             section[each] = section[each] or {}
             section = section[each]
         section[name] = None if value == "none" else value
-    return restore(type(base), values)
+    return converted(type(base), values)
 
 
-def restore(kind: type[S], values: Mapping[str, Any]) -> S:
-    try:
-        return TypeAdapter(kind).validate_python(values)
-    except ValidationError as error:
-        first = error.errors()[0]
-        key = ".".join(map(str, first["loc"]))
-        given = "" if first["type"] == "missing" else f", not {first['input']!r}"
-        raise GramgapError(f"{key}: {first['msg']}{given}.") from error
+def _unpacked(value: Any) -> Any:
+    if is_dataclass(value) and not isinstance(value, Part):
+        return {each.name: _unpacked(getattr(value, each.name)) for each in fields(value)}
+    return value
 
 
 def known_keys(kind: type, prefix: str = "") -> Iterator[str]:
+    """Less those of the parts."""
     for name, hint in get_type_hints(kind).items():
-        yield prefix + name
-        for inner in hint, *get_args(hint):
-            if isinstance(inner, type) and is_dataclass(inner):
-                yield from known_keys(inner, f"{prefix}{name}.")
+        if name != "memories":
+            yield prefix + name
+            for inner in hint, *get_args(hint):
+                if isinstance(inner, type) and is_dataclass(inner) and inner is not Part:
+                    yield from known_keys(inner, f"{prefix}{name}.")
 
 
-def _check_key(key: str, known: list[str]) -> None:
-    if key not in known:
-        same_name = [each for each in known if each.endswith("." + key.rpartition(".")[2])]
-        near = get_close_matches(key, known, 1, 0.85) or same_name or get_close_matches(key, known, 1, 0)
-        raise GramgapError(f"There is no setting {key!r}. Did you mean {' or '.join(near)}?")
+def as_config(settings: Settings) -> dict[str, Any]:
+    """Every setting, laid out as in a config file."""
+    backbone = section_of("backbone", settings.model.backbone)
+    config = asdict(
+        replace(settings, memories={}, model=replace(settings.model, backbone=backbone.pop("use")))
+    )
+    sections = {name: section_of(name, part) for name, part in settings.memories.items()}
+    del config["memories"]
+    return config | sections | ({"backbone": backbone} if backbone else {})
+
+
+def from_config(config: Mapping[str, Any], find: Find) -> Settings:
+    settings, parts = without_parts(config), {}
+    sections = {name: config[name] for name in config if name not in CORE}
+    sections["backbone"] = sections.get("backbone", {}) | {"use": config["model"].get("backbone", "gpt2")}
+    for name, section in sections.items():
+        part = find(name, section.get("use", name), "backbones" if name == "backbone" else "memories")
+        parts[name] = changed_part(name, part, {key: section[key] for key in section if key != "use"})
+    return replace(settings, model=replace(settings.model, backbone=parts.pop("backbone")), memories=parts)
+
+
+def without_parts(config: Mapping[str, Any]) -> Settings:
+    """It loads neither torch nor anybody's code."""
+    model = {key: value for key, value in config["model"].items() if key != "backbone"}
+    return converted(Settings, {name: config[name] for name in CORE} | {"model": model, "memories": {}})
 
 
 def refuse_inert(base: Settings, variants: list[Settings]) -> None:
     """Refuse a setting that was changed from `base`, but has no effect in any of the variants."""
-    before = dict(dotted(asdict(base)))
     inert = [inert_settings(each) for each in variants]
     for settings, reasons in zip(variants, inert, strict=True):
-        for key, value in dotted(asdict(settings)):
-            if value != before.get(key) and all(key in each for each in inert):
+        at_defaults = {name: replace(part, changes={}) for name, part in settings.memories.items()}
+        before = dict(dotted(as_config(replace(base, memories={**at_defaults, **base.memories}))))
+        values = dict(dotted(as_config(settings)))
+        for key in reasons:
+            if values.get(key) != before.get(key, values.get(key)) and all(key in each for each in inert):
                 raise GramgapError(
                     f"{key} would have no effect, because {reasons[key]}. Remove it or change that."
                 )

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from ..models.curriculum.settings import CurriculumSettings
-from ..models.settings import Blocks, Builtin, Data, Matrices, Model, Probe, Settings, Tables, Train
+from ..models.designs import Part
+from ..models.settings import USUAL_MEMORIES, Blocks, Builtin, Data, Model, Probe, Settings, Train
 
 
 def tiny() -> Settings:
@@ -12,7 +13,7 @@ def tiny() -> Settings:
         builtin=Builtin(vocab_size=512, documents=600),
         data=Data(tokens=20_000),
         model=Model(layers=1, heads=2, width=32, length=64),
-        tables=Tables(rows=1 << 14),
+        memories=USUAL_MEMORIES | {"tables": Part("tables", {"rows": 1 << 14})},
         train=Train(epochs=3, batch=16),
         probe=Probe(sequences=128),
     )
@@ -21,6 +22,16 @@ def tiny() -> Settings:
 def demo() -> Settings:
     """Four epochs of 400k tokens, which the tables have room to learn by heart."""
     return Settings(builtin=Builtin(documents=3000), data=Data(tokens=400_000), probe=Probe(sequences=1024))
+
+
+def bare() -> Settings:
+    """The modern backbone and no memory, for one pass: the base to add a memory to."""
+    return Settings(
+        data=Data(tokens=2_000_000),
+        model=Model(backbone=Part("modern", kind="backbones")),
+        memories={},
+        train=Train(epochs=1, optimizer="muon", weight_decay=0, cooldown=0.5),
+    )
 
 
 def blocks() -> Settings:
@@ -38,8 +49,10 @@ def dc() -> Settings:
     return Settings(
         data=Data(tokens=10_000_000),
         model=Model(length=256),
-        tables=Tables(orders=()),
-        matrices=Matrices(d=True, c=True),
+        memories={
+            "tables": Part("tables", {"orders": ()}),
+            "matrices": Part("matrices", {"d": True, "c": True}),
+        },
         train=Train(epochs=1, batch=16, warmup=50),
         probe=Probe(sequences=704, per_epoch=2),
     )
@@ -47,12 +60,13 @@ def dc() -> Settings:
 
 def full() -> Settings:
     """The controlled study for a large GPU: 250 steps' worth of blocks, replayed for 8 epochs."""
+    tables = {"orders": (2, 2, 2, 2, 3, 3, 3), "hashes": 2, "lr": 0.004, "beta2": 0.999}
     return Settings(
         seed=42,
         data=Data(layout="blocks", seed=42),
         blocks=Blocks(count=250 * 72 * 409),
         model=Model(layers=8, heads=6, width=768, length=2048),
-        tables=Tables(orders=(2, 2, 2, 2, 3, 3, 3), hashes=2, lr=0.004, beta2=0.999),
+        memories=USUAL_MEMORIES | {"tables": Part("tables", tables)},
         train=Train(
             epochs=8,
             batch=72,
@@ -78,4 +92,6 @@ def tiny_curriculum() -> CurriculumSettings:
 
 
 CURRICULA: dict[str, Callable[[], CurriculumSettings]] = {"tiny": tiny_curriculum, "full": CurriculumSettings}
-PRESETS: dict[str, Callable[[], Settings]] = {each.__name__: each for each in (tiny, demo, blocks, dc, full)}
+PRESETS: dict[str, Callable[[], Settings]] = {
+    each.__name__: each for each in (tiny, demo, bare, blocks, dc, full)
+}

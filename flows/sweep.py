@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import product
 from math import prod
 from pathlib import Path
 from typing import Any
 
+from ..kernels.errors import require
+from ..models.changes import changes as changes_of
 from ..models.inert import essentials
-from ..models.settings import Settings, require
+from ..models.settings import Settings
 from ..warehouse.files import dotted, fingerprint
 from ..warehouse.store import check_name
-from .config import choose_preset, read_toml, refuse_inert, with_changes
+from .config import beside, choose_preset, read_toml, refuse_inert, with_changes
 from .presets import PRESETS
 
 MOST_RUNS = 10_000
@@ -20,12 +22,12 @@ MOST_RUNS = 10_000
 
 @dataclass(frozen=True)
 class Member:
-    """One run of a sweep."""
+    """One run of a study."""
 
     name: str
     settings: Settings
     control: str | None
-    axes: dict[str, Any]
+    axes: Mapping[str, Any] | None
 
 
 @dataclass(frozen=True)
@@ -37,10 +39,8 @@ class Sweep:
 def read_sweep(file: str | Path, changes: Mapping[str, Any] | None = None, name: str | None = None) -> Sweep:
     """Every arm, at every point of the grid, from every seed. `changes` go over the file's own settings."""
     table = {key.lower(): value for key, value in read_toml(file).items()}
-    own_name = str(table.pop("name", Path(file).stem)) + f"-{fingerprint(dict(changes or {}))[:6]}" * bool(
-        changes
-    )
-    name = check_name(name or own_name)
+    own_name = str(table.pop("name", Path(file).stem))
+    name = check_name(name or (f"{own_name}-{fingerprint(dict(changes))[:6]}" if changes else own_name))
     preset = choose_preset(table.pop("preset", "demo"), PRESETS)
     grid, arms, seeds = table.pop("grid", {}), table.pop("arms", {}), table.pop("seeds", None)
     tables = (
@@ -61,17 +61,19 @@ def read_sweep(file: str | Path, changes: Mapping[str, Any] | None = None, name:
         size <= MOST_RUNS, f"{file} asks for {size:,} runs, and a sweep may have {MOST_RUNS:,}. Split it."
     )
 
-    base, members, controls = dict(dotted(table)) | dict(changes or {}), {}, {}
+    base, members, controls = beside(file, table) | dict(changes or {}), {}, {}
     for (arm, own), values in product((arms or {None: {}}).items(), product(*grid.values())):
         point, own = dict(zip(grid, values, strict=True)), dict(dotted(own))
         require(not own.keys() & point.keys(), f"{file}: the arm {arm} sets a key that the grid sweeps.")
-        settings = with_changes(preset, base | own | point)
-        parts = [arm] * (arm is not None) + [f"{key}={_spelled(value)}" for key, value in point.items()]
+        settings = with_changes(preset, base | beside(file, own | point))
+        parts = ([] if arm is None else [arm]) + [f"{key}={_spelled(value)}" for key, value in point.items()]
         run = f"{name}.{','.join(parts)}"
         run = check_name(run if len(run.encode()) <= 180 else f"{name[:100]}.{fingerprint(run)[:8]}")
         require(run not in members, f"{file} lists the run {run} twice.")
-        bare = fingerprint(asdict(essentials(settings.without_memory())))  # identical controls are one run
-        control = controls.setdefault(bare, f"{run}-control") if settings.memories else None
+        bare = fingerprint(
+            changes_of(essentials(settings.without_memory()))
+        )  # identical controls are one run
+        control = controls.setdefault(bare, f"{run}-control") if settings.active else None
         axes = ({} if arm is None else {"arm": arm}) | {
             key: value for key, value in point.items() if key != "seed"
         }

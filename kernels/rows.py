@@ -61,6 +61,7 @@ def adam_rows(
     """Adam on `rows` alone, in place, first applying the decay that each row missed since it was `touched`.
 
     `rates` is (lr, beta1, beta2, eps, weight decay). With beta1 = 0 the first moment is never read.
+    A second moment of one column is each row's mean square.
     """
     shift = len(rows).bit_length()
     _adam_sorted(
@@ -90,7 +91,7 @@ def _adam_sorted(
     lr, beta1, beta2, eps, decay = rates
     stride, unbias = np.float32(lr / (1 - beta1**step)), np.float32((1 - beta2**step) ** -0.5)
     width = weight.shape[1]
-    total = np.zeros(width, np.float32)
+    total, scale = np.zeros(width, np.float32), np.empty(width, np.float32)
     for i in range(len(visits)):
         row, index = visits[i] >> shift, visits[i] & ((1 << shift) - 1)
         for j in range(width):
@@ -100,14 +101,21 @@ def _adam_sorted(
         missed = step - touched[row]
         touched[row] = step
         keep = np.float32(beta2**missed)
-        for j in range(width):
-            second[row, j] = keep * second[row, j] + np.float32(1 - beta2) * total[j] * total[j]
+        if second.shape[1] == width:
+            for j in range(width):
+                second[row, j] = keep * second[row, j] + np.float32(1 - beta2) * total[j] * total[j]
+                scale[j] = np.sqrt(second[row, j]) * unbias + np.float32(eps)
+        else:
+            square = np.float32(0)
+            for j in range(width):
+                square += total[j] * total[j]
+            second[row, 0] = keep * second[row, 0] + np.float32((1 - beta2) / width) * square
+            scale[:] = np.sqrt(second[row, 0]) * unbias + np.float32(eps)
         if beta1 > 0:
             keep = np.float32(beta1**missed)
             for j in range(width):
                 total[j] = first[row, j] = keep * first[row, j] + np.float32(1 - beta1) * total[j]
         keep = np.float32((1 - lr * decay) ** missed if decay else 1.0)
         for j in range(width):
-            scale = np.sqrt(second[row, j]) * unbias + np.float32(eps)
-            weight[row, j] = keep * weight[row, j] - stride * total[j] / scale
+            weight[row, j] = keep * weight[row, j] - stride * total[j] / scale[j]
             total[j] = 0

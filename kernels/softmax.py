@@ -13,6 +13,7 @@ from .compiled import kernel
 
 FAST = {"reassoc", "contract", "nsz"}  # never "nnan": a run that diverges must show it
 STRETCH = 64
+MOST_CAP = 20  # beyond it, e^(-2 cap) is below what `_exp` gives
 LOG2_E = np.float32(1.4426950408889634)
 ROUND = np.float32(1.5 * 2**23)  # adding it leaves a float's nearest integer in the low bits
 
@@ -52,6 +53,14 @@ def _exp(x: np.float32) -> np.float32:
     )
 
 
+@kernel(fastmath={"contract"}, inline="always")
+def _capped(logit: np.float32, cap: np.float32) -> tuple[np.float32, np.float32]:
+    """cap * tanh(logit / cap), and its slope."""
+    small = _exp(np.abs(logit) * (np.float32(-2) / cap))
+    tanh = (np.float32(1) - small) / (np.float32(1) + small)
+    return np.copysign(cap * tanh, logit), np.float32(1) - tanh * tanh
+
+
 @kernel()
 def _largest(row: np.ndarray) -> np.float32:
     """Compared as integers, because a float maximum does not vectorise unless NaN is ruled out."""
@@ -75,6 +84,24 @@ def softmax_in_place(logits: np.ndarray, targets: np.ndarray, losses: np.ndarray
             row[j] = _store(row, weight)
         row[targets[i]] = _store(row, _exp(chosen - top) - total)
         losses[i], totals[i] = np.log(total) + (top - chosen), total
+
+
+@kernel(fastmath=FAST)
+def capped_softmax_in_place(
+    logits: np.ndarray, targets: np.ndarray, losses: np.ndarray, totals: np.ndarray, cap: np.float32
+) -> None:
+    """The same for cap * tanh(logits / cap). They are bounded, so no pass need find the largest."""
+    for i in range(len(logits)):
+        row = logits[i]
+        chosen, chosen_slope = _capped(_load(row[targets[i]]), cap)
+        total = np.float32(0)
+        for j in range(len(row)):
+            logit, slope = _capped(_load(row[j]), cap)
+            weight = _exp(logit - cap)
+            total += weight
+            row[j] = _store(row, weight * slope)
+        row[targets[i]] = _store(row, (_exp(chosen - cap) - total) * chosen_slope)
+        losses[i], totals[i] = np.log(total) + (cap - chosen), total
 
 
 @kernel()

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .settings import require
+from ..kernels.errors import require
 
 if TYPE_CHECKING:
     from ..kernels.lookup import Counts

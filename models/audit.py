@@ -10,12 +10,11 @@ from typing import Any, Literal, get_args
 import torch
 from torch import Tensor, nn
 
-from .batch import Batch
-from .gpt import Output
+from ..kernels.errors import require
+from .batch import INPUTS_ALONE, Examples, Needs, Output
 from .probe import Scores, probe
 from .runtime import Spread, in_turn
 from .sequences import Sequences
-from .settings import require
 
 Mode = Literal["zero", "mean", "resample"]
 MODES: tuple[Mode, ...] = get_args(Mode)
@@ -43,13 +42,14 @@ def replaced(modules: Sequence[nn.Module], replace: Callable[[nn.Module, Tensor]
 class Auditor:
     """`reference` supplies the stand-in reads. It is train text, so that they tell nothing about val."""
 
-    model: Callable[[Batch], Output]
+    model: Callable[[Examples], Output]
     pathways: Mapping[str, Sequence[nn.Module]]
     sequences: Sequences
     reference: Sequences
     rows_at_once: int
     device: torch.device | str = "cpu"
     spread: Spread = in_turn
+    needs: Needs = INPUTS_ALONE
     _pools: dict[nn.Module, Tensor] = field(default_factory=dict)
 
     def modules(self, pathway: str) -> list[nn.Module]:
@@ -69,7 +69,7 @@ class Auditor:
         pools = {} if mode == "zero" else {module: self._pool(module) for module in modules}
         means = {module: pool.mean(0) for module, pool in pools.items()}
 
-        def seed(batch: Batch) -> None:  # by batch, so that the order in which threads run changes nothing
+        def seed(batch: Examples) -> None:  # by batch, so that the order in which threads run changes nothing
             draws.generator = torch.Generator().manual_seed(int(batch.idx[0]))
 
         def stand_in(module: nn.Module, read: Tensor) -> Tensor:
@@ -108,10 +108,9 @@ class Auditor:
             self._pools[module] = torch.cat(reads)
         return self._pools[module]
 
-    def _score(self, sequences: Sequences, before: Callable[[Batch], None], spread: Spread) -> Scores:
-        def model(batch: Batch) -> Output:
+    def _score(self, sequences: Sequences, before: Callable[[Examples], None], spread: Spread) -> Scores:
+        def model(batch: Examples) -> Output:
             before(batch)
             return self.model(batch)
 
-        order = getattr(self.model, "order", 1)
-        return probe(model, sequences, self.rows_at_once, self.device, spread, order=order)
+        return probe(model, sequences, self.rows_at_once, self.device, spread, needs=self.needs)

@@ -12,10 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .batch import Batch
-from .causality import BUDGET, require_causal
-from .gpt import Output
-from .settings import require
+from ..kernels.errors import require
+from .batch import Examples, Output
+from .checking.causality import BUDGET, require_causal
 
 TOO_LARGE = (
     "The corpus has token ids beyond the model's vocabulary. Ingest its text with the model's tokenizer."
@@ -45,7 +44,7 @@ class Foreign:
         )
         return logits
 
-    def __call__(self, batch: Batch) -> Output:
+    def __call__(self, batch: Examples) -> Output:
         logits = self.logits(batch.inputs)
         require(int(batch.targets.max()) < logits.shape[-1], TOO_LARGE)
         losses = F.cross_entropy(batch.pick(logits).float(), batch.targets, reduction="none")
@@ -68,11 +67,17 @@ class Foreign:
         with torch.no_grad():
             return self.logits(torch.zeros((1, 2), dtype=torch.int64, device=self.device)).shape[-1]
 
-    def require_causal(self, ids: list[int], what: str, targets: int) -> None:
+    @property
+    def is_half(self) -> bool:
+        return any(each.dtype in (torch.bfloat16, torch.float16) for each in self.module.parameters())
+
+    def causal_budget(self, targets: int = 0) -> int:
         """A large model is tested for a small share of what scoring so many `targets` takes."""
-        budget = min(BUDGET, max(targets // 4, QUICK // max(1, self.parameters)))
-        half = any(each.dtype in (torch.bfloat16, torch.float16) for each in self.module.parameters())
-        require_causal(self.logits, torch.tensor(ids, device=self.device), what, budget, half)
+        return min(BUDGET, max(targets // 4, QUICK // max(1, self.parameters)))
+
+    def require_causal(self, ids: list[int], what: str, targets: int) -> None:
+        row = torch.tensor(ids, device=self.device)
+        require_causal(self.logits, row, what, self.causal_budget(targets), self.is_half)
 
     @contextmanager
     def frozen(self) -> Iterator[None]:

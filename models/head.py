@@ -7,19 +7,28 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..kernels.softmax import largest_ids, softmax_in_place
+from ..kernels.softmax import MOST_CAP, capped_softmax_in_place, largest_ids, softmax_in_place
 
 CHUNK_LOGITS = {"cpu": 1 << 22, "cuda": 1 << 27}  # on a CPU, what stays in cache
 _buffers = threading.local()
 
 
-def head_losses(hidden: Tensor, embedding: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-    """The summed loss, which carries the gradient, and each target's loss, which does not."""
+def head_losses(
+    hidden: Tensor, embedding: Tensor, targets: Tensor, cap: float | None = None, guess: bool = False
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """The summed loss, which carries the gradient, and each target's loss, which does not.
+
+    With `guess`, also whether each target has the largest logit.
+    """
     learn = torch.is_grad_enabled() and (hidden.requires_grad or embedding.requires_grad)
-    dtype = compute_dtype(hidden)
+    dtype, guessed = compute_dtype(hidden), torch.empty_like(targets, dtype=torch.bool) if guess else None
     with torch.autocast(hidden.device.type, enabled=False):
-        result: Any = _Head.apply(hidden, embedding, targets, dtype, learn)
-    return result
+        result: Any = _Head.apply(hidden, embedding, targets, cap, guessed, dtype, learn)
+    return result[0], result[1], guessed
+
+
+def capped(logits: Tensor, cap: float | None) -> Tensor:
+    return cap * torch.tanh(logits / cap) if cap else logits
 
 
 def compute_dtype(like: Tensor) -> torch.dtype:
@@ -48,10 +57,17 @@ class _Head(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, hidden: Tensor, embedding: Tensor, targets: Tensor, dtype: torch.dtype, learn: bool
+        ctx: Any,
+        hidden: Tensor,
+        embedding: Tensor,
+        targets: Tensor,
+        cap: float | None,
+        guessed: Tensor | None,
+        dtype: torch.dtype,
+        learn: bool,
     ) -> tuple[Tensor, Tensor]:
         weight = embedding.to(dtype)
-        softmax = softmax_compiled if hidden.is_cpu else softmax_portable
+        softmax = softmax_compiled if hidden.is_cpu and (cap or 0) <= MOST_CAP else softmax_portable
         chunk = chunk_rows(weight)
         losses = hidden.new_empty(len(hidden), dtype=torch.float32)
         if learn:
@@ -60,7 +76,9 @@ class _Head(torch.autograd.Function):
             part = slice(first, first + chunk)
             states = hidden[part]
             logits = torch.mm(states.to(dtype), weight.T, out=_logits_buffer(len(states), weight))
-            totals = softmax(logits, targets[part], losses[part])[:, None]
+            if guessed is not None:
+                guessed[part] = top_logits(logits, 1)[1][:, 0] == targets[part]
+            totals = softmax(logits, targets[part], losses[part], cap)[:, None]
             if learn:  # dividing the narrow side by the totals saves a third pass over the logits
                 torch.div(logits @ weight, totals, out=ctx.gradients[0][part])
                 ctx.gradients[1].add_(logits.T @ (states / totals).to(dtype))
@@ -69,7 +87,7 @@ class _Head(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *outer: Tensor) -> tuple[Tensor | None, ...]:
-        return *(gradient * outer[0] for gradient in ctx.gradients), None, None, None
+        return *(gradient * outer[0] for gradient in ctx.gradients), *[None] * 5
 
 
 def _logits_buffer(rows: int, weight: Tensor) -> Tensor:
@@ -83,17 +101,24 @@ def _logits_buffer(rows: int, weight: Tensor) -> Tensor:
     return held[:size].view(rows, -1)
 
 
-def softmax_compiled(logits: Tensor, targets: Tensor, losses: Tensor) -> Tensor:
+def softmax_compiled(logits: Tensor, targets: Tensor, losses: Tensor, cap: float | None) -> Tensor:
     """Fill `losses`, turn `logits` into their gradient times a total per row, and return the totals."""
     totals = torch.empty_like(losses)
-    softmax_in_place(_raw(logits), targets.numpy(), losses.numpy(), totals.numpy())
+    arrays = _raw(logits), targets.numpy(), losses.numpy(), totals.numpy()
+    if cap:
+        capped_softmax_in_place(*arrays, np.float32(cap))
+    else:
+        softmax_in_place(*arrays)
     return totals
 
 
-def softmax_portable(logits: Tensor, targets: Tensor, losses: Tensor) -> Tensor:
+def softmax_portable(logits: Tensor, targets: Tensor, losses: Tensor, cap: float | None) -> Tensor:
     """The same for any device."""
-    log_p = logits.log_softmax(-1, dtype=torch.float32)
+    bounded = capped(logits.float(), cap) if cap else logits
+    log_p = bounded.log_softmax(-1, dtype=torch.float32)
     torch.neg(log_p.gather(1, targets[:, None])[:, 0], out=losses)
     torch.exp(log_p, out=logits)
     logits.scatter_(1, targets[:, None], torch.expm1(-losses).to(logits.dtype)[:, None])
+    if cap:
+        logits.mul_(1 - (bounded / cap).square())
     return torch.ones_like(losses)

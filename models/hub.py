@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from ..kernels.errors import GramgapError
-from .causality import SHORT, require_causal
+from ..kernels.errors import GramgapError, require
+from .checking.causality import SHORT, require_causal
 from .foreign import Foreign
-from .settings import require
 
 WINDOW_NAMES = ("max_position_embeddings", "max_seq_len", "max_target_positions")
 # Masks and position tables that older checkpoints hold, and that models now compute.

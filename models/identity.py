@@ -1,4 +1,4 @@
-"""What stands for a model in a run's key: the settings that were changed, and the code that computes it.
+"""What stands for the model's code in a run's key.
 
 As released, code stands in the key by a declared version, so an upgrade that leaves results alone orphans
 no run. A test pins seeded losses to that version. Code that someone has edited since stands by its digest.
@@ -6,13 +6,16 @@ no run. A test pins seeded losses to that version. Code that someone has edited 
 
 import ast
 import hashlib
-from collections.abc import Iterator
-from dataclasses import MISSING, Field, dataclass, fields, is_dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).parents[1]
-NOT_IN_TRAINING = {"allocator", "audit", "causality", "foreign", "hub", "identity"}
+NOT_IN_TRAINING = {
+    *("addressing", "allocator", "audit", "changes", "designs", "footprint", "foreign"),
+    *("generation", "hub", "identity", "ngram_memory", "sources"),
+}
 
 
 @dataclass(frozen=True)
@@ -26,26 +29,9 @@ class Code:
         return str(self.version) if self.found == self.released else f"{self.version}+edited.{self.found}"
 
 
-def changes(settings: Any) -> Any:
-    """What differs from the defaults, as JSON, so that a setting added later changes no key."""
-    if isinstance(settings, tuple):
-        return [changes(each) for each in settings]
-    if not is_dataclass(settings):
-        return int(settings) if isinstance(settings, float) and settings.is_integer() else settings
-    return {
-        each.name: changes(getattr(settings, each.name))
-        for each in fields(settings)
-        if getattr(settings, each.name) != _default(each)
-    }
-
-
-def _default(field: Field[Any]) -> Any:
-    return field.default if field.default_factory is MISSING else field.default_factory()
-
-
-def digest(paths: list[Path]) -> str:
-    """Of what the files do. Comments, docstrings, layout and the version of Python change nothing."""
-    words = [word for path in sorted(paths) for word in _words(ast.parse(path.read_bytes()))]
+def digest(texts: Iterable[bytes]) -> str:
+    """Of what some Python does. Comments, docstrings, layout and the version of Python change nothing."""
+    words = [word for text in texts for word in _words(ast.parse(text))]
     return hashlib.sha256(" ".join(words).encode()).hexdigest()[:12]
 
 
@@ -68,7 +54,13 @@ def _says_nothing(node: ast.AST) -> bool:
 
 
 # Read as the models are imported: an edit made while a process runs is not the code that it runs.
-_language_model = [path for path in ROOT.glob("models/*.py") if path.stem not in NOT_IN_TRAINING]
-_kernels = [ROOT / "kernels/rows.py", ROOT / "kernels/softmax.py"]
-LANGUAGE_MODEL = Code(2, "39c144b849a9", digest(_language_model + _kernels))
-CURRICULUM = Code(1, "910c4e607c04", digest(list(ROOT.glob("models/curriculum/*.py"))))
+def _found(*patterns: str) -> str:
+    paths = sorted(path for pattern in patterns for path in ROOT.glob(pattern))
+    return digest(path.read_bytes() for path in paths if path.stem not in NOT_IN_TRAINING)
+
+
+_language_model = _found(
+    "models/*.py", "models/backbones/*.py", "models/memories/*.py", "kernels/rows.py", "kernels/softmax.py"
+)
+LANGUAGE_MODEL = Code(2, "8c8b1d80381d", _language_model)
+CURRICULUM = Code(1, "910c4e607c04", _found("models/curriculum/*.py"))

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from .batch import Batch, make_batch
-from .gpt import Output
+from .batch import INPUTS_ALONE, Examples, Needs, Output, make_examples
 from .runtime import Spread, in_turn
 from .sequences import Sequences
 
@@ -20,15 +19,20 @@ class Scores:
 
     idx: np.ndarray
     losses: np.ndarray
-    rms: dict[str, float]  # of what the tables injected at these targets
+    rms: dict[str, float]  # of what the memories added at these targets
+    guessed: np.ndarray | None = None
 
     @classmethod
     def gather(cls, parts: list[tuple[np.ndarray, Output]]) -> "Scores":
         """The one place where the host waits for the device."""
         idx = np.concatenate([idx for idx, _ in parts])
         losses = torch.cat([output.losses for _, output in parts]).cpu().numpy()
-        squares = {name: sum(output.injected[name] for _, output in parts) for name in parts[0][1].injected}
-        return cls(idx, losses, {name: (float(total) / len(idx)) ** 0.5 for name, total in squares.items()})
+        squares = {
+            name: sum(each.injected.get(name, 0) for _, each in parts) for name in parts[0][1].injected
+        }
+        rms = {name: (float(total) / len(idx)) ** 0.5 for name, total in squares.items()}
+        guessed = [output.guessed for _, output in parts if output.guessed is not None]
+        return cls(idx, losses, rms, torch.cat(guessed).cpu().numpy() if guessed else None)
 
     @property
     def mean(self) -> float:
@@ -36,23 +40,20 @@ class Scores:
 
 
 def probe(
-    model: Callable[[Batch], Output],
+    model: Callable[[Examples], Output],
     sequences: Sequences,
     rows_at_once: int,
     device: torch.device | str = "cpu",
     spread: Spread = in_turn,
     precision: Callable[[], AbstractContextManager[Any]] = nullcontext,
-    order: int = 1,
+    needs: Needs = INPUTS_ALONE,
 ) -> Scores:
-    """Every target of `sequences`, in float32 unless `precision` gives an autocast.
-
-    `order` is how many tokens before each target the model's tables read.
-    """
+    """Every target of `sequences`, in float32 unless `precision` gives an autocast."""
 
     def score(first: int) -> tuple[np.ndarray, Output]:
         rows = np.arange(first, min(first + rows_at_once, len(sequences)))
-        batch = make_batch(sequences, rows, order, torch.device(device))
+        examples = make_examples(sequences, rows, torch.device(device), needs)
         with torch.no_grad(), precision():
-            return batch.idx, model(batch)
+            return examples.idx, model(examples)
 
     return Scores.gather(spread(score, range(0, len(sequences), rows_at_once)))

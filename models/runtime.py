@@ -36,13 +36,12 @@ class Runtime:
             precision = "bfloat16" if _has_bfloat16(device) else "float32"
         return cls(device, precision, train.threads or cores())
 
-    @property
-    def lanes(self) -> int:
+    def lanes(self, stateless: bool) -> int:
         """How many parts of a batch run side by side.
 
         A small model's operations are too short to share among cores, so each core takes whole sequences.
         """
-        return min(self.threads, MOST_LANES) if self.device == "cpu" else 1
+        return min(self.threads, MOST_LANES) if stateless and self.device == "cpu" else 1
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(
@@ -50,16 +49,17 @@ class Runtime:
         )
 
     @contextmanager
-    def spread(self) -> Iterator["Spread"]:
+    def spread(self, lanes: int) -> Iterator["Spread"]:
         """Yield a `map` that runs on the lanes and returns a list."""
-        each = self.threads // self.lanes
-        pool = ThreadPoolExecutor(self.lanes, initializer=torch.set_num_threads, initargs=(each,))
+        each = self.threads // lanes
+        pool = ThreadPoolExecutor(lanes, initializer=torch.set_num_threads, initargs=(each,))
         with torch_threads(each), pool:
-            yield (lambda work, items: list(pool.map(work, items))) if self.lanes > 1 else in_turn
+            yield (lambda work, items: list(pool.map(work, items))) if lanes > 1 else in_turn
 
-    def rows_at_once(self, train: Train) -> int:
-        """The sequences that one lane takes at a time."""
-        return -(-train.batch // (train.accumulation * self.lanes))
+
+def rows_at_once(train: Train, lanes: int) -> int:
+    """The sequences that one lane takes at a time."""
+    return -(-train.batch // (train.accumulation * lanes))
 
 
 @contextmanager

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..kernels.errors import require
 from .sequences import BlockRows, Sequences, Stream, Trainable, Windows
-from .settings import Settings, require
+from .settings import Settings
 
 FEWEST_DOCUMENTS = 256  # a probe of long documents takes a part of this many, rather than all of a few
 MOST_WINDOWS = 3  # that a probe takes, for each that `probe.sequences` asks for

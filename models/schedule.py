@@ -5,7 +5,8 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from .settings import ORDER_ACTIONS, Intervention, Settings, require
+from ..kernels.errors import require
+from .settings import ORDER_ACTIONS, Intervention, Settings
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ class Schedule:
         if train.decay:
             first, last = train.decay
             factor *= float(np.interp(step, [first, last], [1.0, 0.1]))
+        if train.cooldown:
+            factor *= min(1.0, (self.steps - step + 1) / (train.cooldown * self.steps))
         return factor
 
     def rows(self, step: int) -> np.ndarray:

@@ -1,40 +1,19 @@
-"""Everything that decides a run's result. Plain dataclasses: reading them loads no torch."""
+"""Everything that decides a run's result. Each memory's own settings are in its file."""
 
-from dataclasses import dataclass, field, fields, replace
-from typing import Any, Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Literal
 
-from ..kernels.errors import GramgapError
+from ..kernels.errors import require
 from ..kernels.limits import MAX_ORDER
+from .designs import Part
+from .sections import Section, within
 
-ORDER_NAMES = {1: "unigram", 2: "bigram", 3: "trigram"}
 ORDER_ACTIONS = ("reshuffle", "replay")
-TABLE_ACTIONS = ("freeze_tables", "reset_tables", "reseed_hash", "mask_rows")
-
-
-def within(low: float, high: float, default: Any) -> Any:
-    """A field whose value, or each of whose values, must lie in [low, high]."""
-    return field(default=default, metadata={"range": (low, high)})
-
-
-def require(condition: bool, message: str) -> None:
-    if not condition:
-        raise GramgapError(message)
-
-
-class Section:
-    """Checks the ranges that `within` declares."""
-
-    def __post_init__(self) -> None:
-        section = "" if isinstance(self, Settings) else f"{type(self).__name__.lower()}."
-        for setting in fields(self):  # type: ignore[arg-type]
-            value = getattr(self, setting.name)
-            if value is not None and (limits := setting.metadata.get("range")):
-                low, high = limits
-                values = value if isinstance(value, tuple) else [value]
-                require(
-                    all(low <= each <= high for each in values),
-                    f"{section}{setting.name} must be from {low:,} to {high:,}, not {value}.",
-                )
+ROW_ACTIONS = ("freeze_tables", "reset_tables")  # on the rows of every memory
+MEMORY_ACTIONS = (*ROW_ACTIONS, "reseed_hash", "mask_rows")
+USUAL_MEMORIES = {"tables": Part("tables"), "matrices": Part("matrices")}
 
 
 @dataclass(frozen=True)
@@ -64,41 +43,7 @@ class Model(Section):
     heads: int = within(1, 256, 2)
     width: int = within(2, 1 << 15, 64)
     length: int = within(4, 1 << 17, 128)
-
-
-@dataclass(frozen=True)
-class Tables(Section):
-    orders: tuple[int, ...] = within(1, MAX_ORDER, (2, 3))  # a table for each entry; an order may repeat
-    rows: int = within(1, 1 << 31, 1 << 19)
-    hashes: int = within(1, 64, 1)
-    addressing: Literal["hashed", "exact"] = "hashed"
-    min_r: int = within(0, 1 << 50, 0)
-    injection: Literal["input", "values", "after_attention"] = "input"
-    layer: int = within(0, 255, 0)
-    init: Literal["uniform", "zero"] = "uniform"
-    optimizer: Literal["rmsprop", "adamw", "sgd"] = "rmsprop"
-    lr: float = within(0, 10**6, 0.05)
-    beta1: float = within(0, 0.999999, 0.9)
-    beta2: float = within(0, 0.999999, 0.99)
-    weight_decay: float = within(0, 10, 0.0)
-
-    @property
-    def names(self) -> list[str]:
-        """`bigram` for the only table of its order; `bigram.0`, `bigram.1` where there are several."""
-        return [
-            order_name(order) + (f".{self.orders[:i].count(order)}" if self.orders.count(order) > 1 else "")
-            for i, order in enumerate(self.orders)
-        ]
-
-
-@dataclass(frozen=True)
-class Matrices(Section):
-    d: bool = False
-    c: bool = False
-    gate: bool = False
-    qk_norm: bool = False
-    value_projection: bool = False
-    candidates: int = within(1, 256, 8)
+    backbone: Part = field(default_factory=lambda: Part("gpt2", kind="backbones"))
 
 
 @dataclass(frozen=True)
@@ -108,11 +53,14 @@ class Train(Section):
     batch: int = within(1, 1 << 20, 32)
     accumulation: int = within(1, 1 << 20, 1)
     shuffle: bool = True
+    optimizer: Literal["adamw", "muon"] = "adamw"
     lr: float = within(0, 10**6, 3e-3)
+    muon_lr: float = within(0, 10**6, 0.02)
     betas: tuple[float, float] = within(0, 0.999999, (0.9, 0.95))
     weight_decay: float = within(0, 10, 0.1)
     warmup: int = within(0, 10**8, 0)
-    decay: tuple[int, int] | None = within(0, 10**8, None)  # steps, never fractions of the run's length
+    decay: tuple[int, int] | None = within(0, 10**8, None)  # steps, so a longer run begins alike
+    cooldown: float = within(0, 1, 0.0)
     clip: float | None = within(1e-6, 10**6, None)
     device: str = "auto"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
@@ -172,8 +120,7 @@ class Settings(Section):
     data: Data = field(default_factory=Data)
     blocks: Blocks = field(default_factory=Blocks)
     model: Model = field(default_factory=Model)
-    tables: Tables = field(default_factory=Tables)
-    matrices: Matrices = field(default_factory=Matrices)
+    memories: Mapping[str, Part] = field(default_factory=USUAL_MEMORIES.copy, hash=False)  # by section
     train: Train = field(default_factory=Train)
     probe: Probe = field(default_factory=Probe)
     interventions: tuple[Intervention, ...] = ()
@@ -181,12 +128,8 @@ class Settings(Section):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        model, tables, train = self.model, self.tables, self.train
+        model, train = self.model, self.train
         require(model.width % model.heads == 0, "model.width must be a multiple of model.heads.")
-        require(model.width % tables.hashes == 0, "model.width must be a multiple of tables.hashes.")
-        require(tables.layer < model.layers, "tables.layer counts from 0 and must be below model.layers.")
-        require(len(tables.orders) <= 64, "tables.orders can list at most 64 tables.")
-        require(tables.lr * tables.weight_decay < 1, "tables.lr x tables.weight_decay must be below 1.")
         require(
             train.accumulation <= train.batch, "train.accumulation cuts train.batch, so cannot exceed it."
         )
@@ -195,51 +138,49 @@ class Settings(Section):
             self.data.layout == "text" or model.length >= self.order + 2,
             f"model.length must hold one block of {self.order + 2} tokens.",
         )
-        for intervention in self.interventions:
-            action = intervention.action
-            require(action not in TABLE_ACTIONS or bool(tables.orders), f"{action} needs tables.orders.")
-            require(
-                action != "reseed_hash" or tables.addressing == "hashed", "Exact rows have no hash to reseed."
-            )
+
+    if not TYPE_CHECKING:  # which would take any misspelt name for a memory's
+
+        def __getattr__(self, name: str) -> object:
+            """A memory's section reads as the others do: `settings.tables.rows`."""
+            if part := self.__dict__.get("memories", {}).get(name):
+                return part.settings if part.design.section else SimpleNamespace(**part.values)
+            raise AttributeError(f"Settings have no {name!r}.")
 
     @property
-    def memories(self) -> list[str]:
-        """The pathways that a model can be retrained without."""
-        return self.tables.names + ["D"] * self.matrices.d + ["C"] * self.matrices.c
+    def active(self) -> dict[str, Part]:
+        """The memories that are switched on, in the order that their reads are summed."""
+        names = sorted(self.memories, key=lambda name: ([*USUAL_MEMORIES, name].index(name), name))
+        return {name: self.memories[name] for name in names if self.memories[name].settings.parts() != []}
+
+    @property
+    def parts(self) -> dict[str, Part]:
+        return {"backbone": self.model.backbone} | self.active
+
+    @property
+    def pathways(self) -> list[str]:
+        """What the model can be retrained without: a memory's parts, or the whole of one that has none."""
+        return [each for name, part in self.active.items() for each in _own_parts(name, part) or [name]]
 
     def without(self, *pathways: str) -> "Settings":
-        """The same data, order, seed and backbone, less the named memories."""
-        tables, matrices = self.tables, self.matrices
-        kept = tuple(
-            order
-            for order, name in zip(tables.orders, tables.names, strict=True)
-            if name not in pathways and order_name(order) not in pathways
-        )
-        return replace(
-            self,
-            tables=replace(tables, orders=kept),
-            matrices=replace(
-                matrices, d=matrices.d and "D" not in pathways, c=matrices.c and "C" not in pathways
-            ),
-            interventions=tuple(
-                each for each in self.interventions if kept or each.action not in TABLE_ACTIONS
-            ),
-            fork=None,
-        )
+        """The same data, order, seed and backbone, less the named memories or parts."""
+        memories = {}
+        for name, part in self.memories.items():
+            if own := _own_parts(name, part):
+                memories[name] = part.changed(part.settings.without(own if name in pathways else pathways))
+            elif name not in pathways:
+                memories[name] = part
+        less = replace(self, memories=memories, fork=None)
+        return less if less.active else less.without_actions(*MEMORY_ACTIONS)
 
     def without_memory(self) -> "Settings":
-        return self.without(*self.memories)
+        return self.without(*self.active)
 
-    @property
-    def counted_orders(self) -> set[int]:
-        """The orders whose exact counts the tables consult."""
-        masks = any(each.action == "mask_rows" for each in self.interventions)
-        return (
-            set(self.tables.orders)
-            if masks or self.tables.min_r or self.tables.addressing == "exact"
-            else set()
+    def without_actions(self, *actions: str) -> "Settings":
+        return replace(
+            self, interventions=tuple(each for each in self.interventions if each.action not in actions)
         )
 
 
-def order_name(order: int) -> str:
-    return ORDER_NAMES.get(order, f"{order}gram")
+def _own_parts(name: str, part: Part) -> list[str] | None:
+    return part.settings.parts() if name == part.use else None

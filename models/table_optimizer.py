@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..kernels.errors import require
 from ..kernels.rows import adam_rows
-from .settings import Tables, require
+from .rows import RowSettings
 from .sparse_gradients import ask_for_sparse_gradient
 
 EPS = 1e-8
@@ -21,13 +22,15 @@ class TableOptimizer(torch.optim.Optimizer):
     form: momentum moves a row only when it is touched, and its weight decay waits until then too.
     """
 
-    def __init__(self, parameters: Iterable[Tensor], settings: Tables | None = None) -> None:
-        settings = settings or Tables()
+    def __init__(self, parameters: Iterable[Tensor], settings: RowSettings | None = None) -> None:
+        settings = settings or RowSettings()
         adamw = settings.optimizer == "adamw"
         defaults = {
             "lr": settings.lr,
             "betas": None if settings.optimizer == "sgd" else (settings.beta1 * adamw, settings.beta2),
             "weight_decay": settings.weight_decay * adamw,
+            "second_moment": settings.second_moment,
+            "idle_decay": settings.idle_decay,
         }
         super().__init__(parameters, defaults)
 
@@ -42,32 +45,31 @@ class TableOptimizer(torch.optim.Optimizer):
             for weight in group["params"]:
                 if (gradient := weight.grad) is not None:
                     require(weight.dim() == 2, "TableOptimizer takes the tables' parameters and no others.")
-                    self.update(weight, [gradient if gradient.is_sparse else _nonzero_rows(gradient)], group)
+                    self.update(weight, *_rows_and_values(gradient), group)
         return loss
 
     @torch.no_grad()
-    def update(self, weight: Tensor, gradients: list[Tensor], group: dict[str, Any]) -> None:
-        """One step of one table, on the sum of `gradients`. Tables can be updated side by side."""
-        rows = torch.cat([gradient._indices()[0] for gradient in gradients])
-        values = torch.cat([gradient._values() for gradient in gradients])
-        if group["betas"] is None:
-            weight.index_add_(0, rows, values, alpha=-group["lr"])
-            return
+    def update(self, weight: Tensor, rows: Tensor, values: Tensor, group: dict[str, Any]) -> None:
+        """One step of one table, from a gradient for each visit to a row. Tables can go side by side."""
         state = self.state[weight]
         if not state:
-            state["step"] = torch.tensor(0)
-            state["touched"] = _zeros((len(weight),), np.int32, weight.device)
-            state["first"] = _zeros(
-                (len(weight) if group["betas"][0] else 0, weight.shape[1]), np.float32, weight.device
-            )
-            state["second"] = _zeros(weight.shape, np.float32, weight.device)
+            state.update(_empty_state(weight, group))
         state["step"] += 1
+        if alpha := group["idle_decay"]:
+            shrunk = (alpha * (int(state["step"]) - state["touched"][rows])).clamp(max=1)
+            weight[rows] = weight[rows] * (1 - shrunk[:, None]).to(weight.dtype)
+        if group["betas"] is None:
+            weight.index_add_(0, rows, values, alpha=-group["lr"])
+            state["touched"].index_fill_(0, rows, int(state["step"]))
+            return
         rates = tuple(map(float, (group["lr"], *group["betas"], EPS, group["weight_decay"])))
         update = update_compiled if weight.is_cpu and weight.dtype == torch.float32 else update_portable
         update(weight.detach(), state, rows, values.float(), rates)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)
+        for group in self.param_groups:
+            group.update(self.defaults | group)  # one that an earlier release saved lacks some
         weights = [weight for group in self.param_groups for weight in group["params"]]
         for index, saved in state_dict["state"].items():
             weight = weights[index]
@@ -75,10 +77,23 @@ class TableOptimizer(torch.optim.Optimizer):
                 self.state[weight][key] = saved[key].to(weight.device, copy=True)
 
 
-def _nonzero_rows(gradient: Tensor) -> Tensor:
-    """A dense gradient as a sparse one. Unlike `to_sparse`, this makes no index of every number."""
-    rows = gradient.any(dim=1).nonzero().T
-    return torch.sparse_coo_tensor(rows, gradient[rows[0]], gradient.shape, check_invariants=False)
+def _rows_and_values(gradient: Tensor) -> tuple[Tensor, Tensor]:
+    if gradient.is_sparse:
+        return gradient._indices()[0], gradient._values().contiguous()
+    rows = gradient.any(dim=1).nonzero()[:, 0]
+    return rows, gradient[rows]
+
+
+def _empty_state(weight: Tensor, group: dict[str, Any]) -> dict[str, Tensor]:
+    (rows, width), betas, device = weight.shape, group["betas"], weight.device
+    return {
+        "step": torch.tensor(0),
+        "touched": _zeros((rows,), np.int32, device),
+        "first": _zeros((rows if betas and betas[0] else 0, width), np.float32, device),
+        "second": _zeros(
+            (rows if betas else 0, width if group["second_moment"] == "each" else 1), np.float32, device
+        ),
+    }
 
 
 def _zeros(shape: tuple[int, ...], dtype: type, device: torch.device) -> Tensor:
@@ -107,9 +122,8 @@ def update_portable(
     total = torch.zeros_like(values).index_add_(0, leader, values)[leader]
     missed = (step - state["touched"][rows]).double()[:, None]
     state["touched"].index_fill_(0, rows, step)
-    state["second"][rows] = second = (beta2**missed).float() * state["second"][rows] + (
-        1 - beta2
-    ) * total.square()
+    square = total.square() if state["second"].shape == weight.shape else total.square().mean(1, keepdim=True)
+    state["second"][rows] = second = (beta2**missed).float() * state["second"][rows] + (1 - beta2) * square
     if beta1:
         state["first"][rows] = total = (beta1**missed).float() * state["first"][rows] + (1 - beta1) * total
     stride = lr / (1 - beta1**step) * total / (second.sqrt() * (1 - beta2**step) ** -0.5 + eps)

@@ -1,22 +1,28 @@
 """The training loop. It yields what happened at each step, and the caller stores it."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from math import isfinite
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..kernels.errors import GramgapError
-from .batch import make_batch
-from .gpt import GPT, Output
+from .batch import Examples, Output, make_examples
+from .building import rows_in
+from .model import LanguageModel
+from .optimizers import Optimizers
 from .probe import Scores, probe
-from .runtime import Runtime, Spread
+from .rows import Rows, taping
+from .runtime import Runtime, Spread, rows_at_once
 from .sampling import Dataset
 from .schedule import Schedule
-from .table_optimizer import TableOptimizer
+from .seeding import seeded
 
 
 @dataclass(frozen=True)
@@ -28,142 +34,146 @@ class Step:
     probes: dict[str, Scores] = field(default_factory=dict)  # by split, after the update
 
 
-def readdress(model: GPT, schedule: Schedule, step: int) -> None:
-    """Give the tables the hashes and masks that hold at `step`."""
-    past = schedule.before(step)
-    for table in model.memory.tables:
-        table.reseed(sum(each.action == "reseed_hash" for each in past))
-        table.masks = [each.r for each in past if each.r is not None]
+class Gradients(NamedTuple):
+    dense: list[Tensor]
+    visits: list[tuple[Rows, Tensor, Tensor]]  # some rows, an index into them, and the gradient of its read
+
+
+def differentiate(
+    model: LanguageModel,
+    examples: Examples,
+    dense: list[Tensor],
+    rows: list[Rows],
+    step: int,
+    share: float,
+    precision: AbstractContextManager[object],
+) -> tuple[Output, Gradients]:
+    """The gradient of `share` times the summed loss: for these parameters, and for what these rows gave."""
+    with precision, taping(step) as tape:
+        output = model.score(examples)
+    visits = [visit for visit in tape.visits if visit.rows in rows]
+    wanted = dense + [visit.handle for visit in visits]
+    with model.blaming():
+        found = torch.autograd.grad(output.loss * share, wanted, materialize_grads=True) if wanted else ()
+    of_visits = [
+        (visit.rows, visit.indices, each) for visit, each in zip(visits, found[len(dense) :], strict=True)
+    ]
+    return output._replace(loss=output.loss.detach()), Gradients(list(found[: len(dense)]), of_visits)
 
 
 class Trainer:
-    def __init__(self, model: GPT, dataset: Dataset, runtime: Runtime) -> None:
+    def __init__(self, model: LanguageModel, dataset: Dataset, runtime: Runtime) -> None:
         self.settings = settings = model.settings
         self.model, self.dataset, self.runtime = model.to(runtime.device), dataset, runtime
         self.schedule = Schedule(settings, len(dataset.training))
         self.step = 0
-        self.backbone = model.backbone()
-        self.tables = [table.weight for table in model.memory.tables]
-        groups = [
-            {"params": [each for each in self.backbone if each.dim() > 1]},
-            {"params": [each for each in self.backbone if each.dim() == 1], "weight_decay": 0.0},
-        ]
-        train = settings.train
-        self.adamw = torch.optim.AdamW(
-            groups, train.lr, train.betas, weight_decay=train.weight_decay, fused=True
-        )
-        self.sparse = TableOptimizer([{"params": self.tables}], settings.tables)  # type: ignore[list-item]
-        self.rows_at_once = runtime.rows_at_once(train)
+        self.optimizers = Optimizers(model, getattr(torch, runtime.precision))
+        self.lanes = runtime.lanes(model.stateless)
+        self.rows_at_once = rows_at_once(settings.train, self.lanes)
 
     def events(self) -> Iterator[Step]:
         """Train to the end. Between events, `state()` is a whole checkpoint."""
-        dataset = self.dataset
-        with self.runtime.spread() as spread:
-            score = partial(
-                probe,
-                self.model,
-                rows_at_once=self.rows_at_once,
-                device=self.runtime.device,
-                spread=spread,
-                order=self.model.order,
-            )
+        with self.runtime.spread(self.lanes) as spread:
             while self.step < self.schedule.steps:
                 step = self.step + 1
-                online, traced, probes = self.learn(step, spread), None, {}
-                if dataset.val_trace is not None:
-                    traced = score(dataset.val_trace, precision=self.runtime.autocast)
-                if step in self.schedule.probe_steps:
-                    probes = {"train": score(dataset.train_probe), "val": score(dataset.val_probe)}
+                with self._random_numbers(step):
+                    online = self.learn(step, spread)
+                    traced, probes = self._measure(step, spread)
                 if not all(isfinite(each.mean) for each in (online, traced or online, *probes.values())):
                     raise GramgapError(
-                        f"The loss is no longer a number at step {step:,}. Lower train.lr or tables.lr, "
-                        "or add train.warmup."
+                        f"The loss is no longer a number at step {step:,}. Lower train.lr or the memory's "
+                        "rate, or add train.warmup."
                     )
                 self.step = step
                 yield Step(step, self.schedule.passes(step), online, traced, probes)
 
+    def _random_numbers(self, step: int) -> AbstractContextManager[None]:
+        """They depend on the step alone, so that a resumed run draws the same."""
+        if self.model.stateless:
+            return nullcontext()
+        return seeded(self.settings.seed, f"step {step}", self.runtime.device)
+
+    def _measure(self, step: int, spread: Spread) -> tuple[Scores | None, dict[str, Scores]]:
+        model, dataset, traced, probes = self.model, self.dataset, None, {}
+        if dataset.val_trace is None and step not in self.schedule.probe_steps:
+            return traced, probes
+        score = partial(
+            probe,
+            rows_at_once=self.rows_at_once,
+            device=self.runtime.device,
+            spread=spread,
+            needs=model.needs,
+        )
+        model.eval()
+        if dataset.val_trace is not None:
+            traced = score(model.score, dataset.val_trace, precision=self.runtime.autocast)
+        if step in self.schedule.probe_steps:
+            scorer = partial(model.score, guess=step == self.schedule.steps)
+            probes = {"train": score(scorer, dataset.train_probe), "val": score(scorer, dataset.val_probe)}
+        model.train()
+        return traced, probes
+
     def learn(self, step: int, spread: Spread) -> Scores:
         """One update. Parts of the batch run side by side, and their gradients add up in a fixed order."""
-        backbone, tables = self._intervene(step)
-        rows = np.sort(self.schedule.rows(step))
-        parts = [rows[first : first + self.rows_at_once] for first in range(0, len(rows), self.rows_at_once)]
-        share = 1 / self.dataset.training.count(rows)
-
-        def differentiate(rows: np.ndarray) -> tuple[np.ndarray, Output, tuple[Tensor, ...]]:
-            batch = make_batch(
-                self.dataset.training, rows, self.model.order, torch.device(self.runtime.device)
-            )
-            with self.runtime.autocast():
-                output = self.model(batch)
-            gradients = (
-                torch.autograd.grad(output.loss * share, backbone + tables) if backbone or tables else ()
-            )
-            return batch.idx, output._replace(loss=output.loss.detach()), gradients
-
-        outputs, dense, sparse = [], [], []
-        for first in range(0, len(parts), self.runtime.lanes):
-            for idx, output, gradients in spread(differentiate, parts[first : first + self.runtime.lanes]):
-                outputs.append((idx, output))
-                sparse.append(gradients[len(backbone) :])
-                if dense:
-                    torch._foreach_add_(dense, gradients[: len(backbone)])
-                else:
-                    dense = list(gradients[: len(backbone)])
-
-        factor, table_group = self.schedule.lr_factor(step), self.sparse.param_groups[0]
-        table_group["lr"] = factor * self.settings.tables.lr
-        updates = [
-            partial(self.sparse.update, table, list(gradients), table_group)
-            for table, gradients in zip(tables, zip(*sparse, strict=True), strict=True)
+        dense, rows = self._intervene(step)
+        batch, device = np.sort(self.schedule.rows(step)), torch.device(self.runtime.device)
+        parts = [
+            batch[first : first + self.rows_at_once] for first in range(0, len(batch), self.rows_at_once)
         ]
-        if backbone:
-            updates.insert(0, partial(self._update_backbone, dense, factor))
+        share = 1 / self.dataset.training.count(batch)
+
+        def learn_from(part: np.ndarray) -> tuple[np.ndarray, Output, Gradients]:
+            examples = make_examples(self.dataset.training, part, device, self.model.needs)
+            precision = self.runtime.autocast()
+            return examples.idx, *differentiate(self.model, examples, dense, rows, step, share, precision)
+
+        outputs, summed, visits = [], [], defaultdict(list)
+        for first in range(0, len(parts), self.lanes):
+            for idx, output, gradients in spread(learn_from, parts[first : first + self.lanes]):
+                outputs.append((idx, output))
+                summed = list(torch._foreach_add(summed, gradients.dense)) if summed else gradients.dense
+                for visited, index, gradient in gradients.visits:
+                    visits[visited].append((index, gradient))
+
+        factor, optimizers = self.schedule.lr_factor(step), self.optimizers
+        updates = [partial(optimizers.update_rows, each, visits[each], factor) for each in visits]
+        if dense:
+            updates.insert(0, partial(optimizers.update_dense, summed, factor))
         spread(lambda update: update(), updates)
         return Scores.gather(outputs)
 
-    def _update_backbone(self, gradients: list[Tensor], factor: float) -> None:
-        for weight, gradient in zip(self.backbone, gradients, strict=True):
-            weight.grad = gradient.contiguous()  # the fused kernel reads it in the weight's layout
-        if self.settings.train.clip:
-            torch.nn.utils.clip_grad_norm_(self.backbone, self.settings.train.clip)
-        for group in self.adamw.param_groups:
-            group["lr"] = factor * self.settings.train.lr
-        self.adamw.step()
-
-    def _intervene(self, step: int) -> tuple[list[torch.nn.Parameter], list[torch.nn.Parameter]]:
-        """Apply what is due, and return the backbone's and the tables' parameters that still learn."""
-        actions = [each.action for each in self.schedule.before(step)]
-        if actions:
-            readdress(self.model, self.schedule, step)
+    def _intervene(self, step: int) -> tuple[list[Tensor], list[Rows]]:
+        """Apply what is due, and return the dense parameters and the rows that still learn."""
+        past, tables = self.schedule.before(step), rows_in(self.model.memories)
+        actions = [each.action for each in past]
+        if past:
+            self.model.intervene(past)
         if "reset_tables" in actions[len(self.schedule.before(step - 1)) :]:
-            self.sparse.state.clear()
-            for table in self.model.memory.tables:
-                table.reset()
-        return (
-            [] if "freeze_backbone" in actions else self.backbone,
-            [] if "freeze_tables" in actions else self.tables,
-        )
+            for rows in tables:
+                self.optimizers.forget(rows)
+            self.model.reset_rows()
+
+        def is_frozen(rows: Rows) -> bool:
+            return ("freeze_tables" if rows in tables else "freeze_backbone") in actions
+
+        dense = [] if "freeze_backbone" in actions else self.optimizers.dense
+        return dense, [rows for rows in self.optimizers.rows if not is_frozen(rows)]
 
     def state(self) -> dict[str, Tensor]:
-        """Weights under `model.`, and what else it takes to go on bit for bit."""
+        """Weights and buffers under `model.`, and what else it takes to go on bit for bit."""
         tensors = {"step": torch.tensor(self.step)}
+        tensors |= {f"model.{name}": each for name, each in self.model.state_dict().items()}
         for name, weight in self.model.named_parameters():
-            tensors[f"model.{name}"] = weight.detach()
-            for key, value in self._optimizer(name).state.get(weight, {}).items():
-                tensors[f"optimizer.{name}.{key}"] = value
+            tensors |= {
+                f"optimizer.{name}.{key}": each for key, each in self.optimizers.state_of(weight).items()
+            }
         return tensors
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
         self.step = int(tensors["step"])
         self.model.load_state_dict(under("model.", tensors))
         for name, weight in self.model.named_parameters():
-            optimizer = self._optimizer(name)
-            for key, value in under(f"optimizer.{name}.", tensors).items():
-                on_host = key == "step" and optimizer is self.sparse
-                optimizer.state[weight][key] = value.to("cpu" if on_host else weight.device, copy=True)
-
-    def _optimizer(self, name: str) -> torch.optim.Optimizer:
-        return self.sparse if name.startswith("memory.") else self.adamw
+            self.optimizers.restore(weight, under(f"optimizer.{name}.", tensors))
 
 
 def under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

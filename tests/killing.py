@@ -11,7 +11,8 @@ import torch._dynamo  # noqa: F401  (an optimiser would import it, slowly, in ev
 from support import SOURCE, small
 
 from gramgap.flows import api
-from gramgap.flows.api import audits, curricula, reports  # noqa: F401
+from gramgap.flows.api import audits, study  # noqa: F401
+from gramgap.flows.studies import curriculum, reports  # noqa: F401
 from gramgap.warehouse import runs
 from gramgap.warehouse.store import Warehouse
 

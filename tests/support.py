@@ -33,6 +33,24 @@ def small(**changes):
     return api.configure("tiny", changes=dict(dotted(SMALL)) | changes)
 
 
+def plan_of(store, settings):
+    from gramgap.flows.studies.training.data import ingest_for
+    from gramgap.flows.studies.training.planning import Planner
+
+    return Planner(store).plan(settings, ingest_for(store, settings))
+
+
+def every_key():
+    """Those with a dot, of the core and of every built-in design."""
+    from gramgap.flows.config import known_keys
+    from gramgap.models.designs import Part, built_in
+
+    parts = [(name, Part(name)) for name in built_in("memories")]
+    parts += [("backbone", Part(name, kind="backbones")) for name in built_in("backbones")]
+    of_parts = {f"{name}.{key}" for name, part in parts for key in part.design.defaults}
+    return {key for key in known_keys(api.Settings) if "." in key} | of_parts
+
+
 def gramgap(*arguments, fails=False, prefix=(), env=None, binary=False, **options):
     """Run the real command. It never shows a traceback."""
     command = [*prefix, *GRAMGAP, *map(str, arguments)]

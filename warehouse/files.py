@@ -19,9 +19,9 @@ def fingerprint(*inputs: Any) -> str:
 
 
 def dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """The leaves of nested settings, by their lower-case dotted keys."""
+    """The leaves of nested settings, by their lower-case dotted keys. An empty table is a leaf."""
     for key, value in table.items():
-        if isinstance(value, Mapping):
+        if isinstance(value, Mapping) and value:
             yield from dotted(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}".lower(), value

@@ -1,8 +1,41 @@
-"""Runs of format 1 whose gaps cannot be trusted, and what to do about each."""
+"""Runs of earlier formats: how they are read today, and which gaps cannot be trusted."""
 
 import shlex
+from typing import Any, TypeVar
 
 from .store import Artefact
+
+T = TypeVar("T")
+
+# Before format 3, a run had these two memories, one backbone, and none of these settings.
+MEMORIES_BEFORE_3 = "tables", "matrices"
+SETTINGS_SINCE_3 = {
+    "model": {"backbone": "gpt2"},
+    "train": {"optimizer": "adamw", "muon_lr": 0.02, "cooldown": 0.0},
+    "tables": {"second_moment": "each", "idle_decay": 0.0, "dropout": 0.0, "per_layer": False},
+}
+WEIGHTS_BEFORE_3 = {"memory": "memories.tables", "gate": "memories.tables.gate"} | {
+    kind: f"memories.matrices.{kind}" for kind in "DC"
+}
+
+
+def full_config(run: Artefact) -> dict[str, Any]:
+    """Of a run that `gramgap run` trained."""
+    config = run["config"]
+    if run.format >= 3:
+        return config
+    return config | {section: added | config[section] for section, added in SETTINGS_SINCE_3.items()}
+
+
+def with_todays_names(arrays: dict[str, T]) -> dict[str, T]:
+    """Of a checkpoint. A fork may hold one of an earlier format than its own, so the names must tell."""
+    if "model.tokens.weight" not in arrays:
+        return arrays
+    renamed = {"step": arrays.pop("step")}
+    for name, array in arrays.items():
+        owner, first, rest = name.split(".", 2)
+        renamed[f"{owner}.{WEIGHTS_BEFORE_3.get(first, f'backbone.{first}')}.{rest}"] = array
+    return renamed
 
 
 def has_old_probe(run: Artefact) -> bool:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from ..kernels.errors import GramgapError
 from .configs import split_differences, split_seeds
 from .files import differing, fingerprint
+from .outdated import MEMORIES_BEFORE_3, full_config
 from .store import Artefact, Warehouse, check_name
 
-MEMORY_KEYS = ("tables.", "matrices.")
 # What decides no loss, or is compared by what it resolves to.
 BOOKKEEPING = ("corpus", "builtin.", "data.tokens", "fork", "probe.", "train.checkpoints", "train.precision")
 
@@ -110,11 +110,16 @@ def differences(run: Artefact, record: Mapping[str, Any], control: Artefact) -> 
 
 def _trained_apart(run: Artefact, control: Artefact) -> list[str]:
     resolved = [
-        {"precision": each["runtime"]["precision"], "code": each.manifest.get("code")}
+        {
+            "precision": each["runtime"]["precision"],
+            "code": each.manifest.get("code"),
+            "the code of the backbone": each.manifest.get("sources", {}).get("backbone"),
+        }
         for each in (run, control)
     ]
     if control["variant"] in run["retrains"].values() and control["seed"] == run["seed"]:
         return differing(*resolved)
-    ignored = BOOKKEEPING if control["retrains"] else BOOKKEEPING + MEMORY_KEYS
-    keys = [key for key in differing(run["config"], control["config"]) if not key.startswith(ignored)]
+    memories = [name for each in (run, control) for name in each.manifest.get("memories", MEMORIES_BEFORE_3)]
+    ignored = BOOKKEEPING if control["retrains"] else (*BOOKKEEPING, *(f"{name}." for name in memories))
+    keys = [key for key in differing(full_config(run), full_config(control)) if not key.startswith(ignored)]
     return keys + differing(*resolved)

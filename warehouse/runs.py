@@ -19,6 +19,7 @@ from ..kernels.errors import GramgapError
 from .corpus import Corpus
 from .files import checksum, fingerprint, link_or_copy, seal, write_manifest
 from .layout import writer_lock
+from .outdated import with_todays_names
 from .rows import Columns, round_for_trace, write_rows
 from .store import MANIFEST, Artefact, Warehouse
 
@@ -53,7 +54,7 @@ def read_checkpoint(run: Artefact, step: int) -> dict[str, np.ndarray]:
     name = checkpoints(run)[step]
     if checksum(run.path(name)) != run["files"][name]["sha256"]:
         raise GramgapError(f"{run.path(name)} has been altered. Run `gramgap verify` for the remedy.")
-    return load_file(run.path(name))
+    return with_todays_names(load_file(run.path(name)))
 
 
 class RunWriter:

@@ -38,6 +38,7 @@ SCHEMAS: dict[str, dict[str, str]] = {
     # Scores. The manifest gives each file's sample, and an audit's gives its condition.
     "scores": {"step": "int32", "idx": "int64", "loss": "float"},
     "trace": {"step": "int32", "idx": "int64", "rounded_loss": "int32"},
+    "guesses": {"step": "int32", "idx": "int64", "guessed": "bool"},
     "steps": {
         "step": "int32",
         "epoch": "double",

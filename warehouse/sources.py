@@ -100,7 +100,7 @@ class Sources:
                 COUNTED, partial(self._count_files, True), CONTEXT_COLUMNS | {"target": "int32"}
             ),
         }
-        for table in "scores", "trace", "answers", "films":
+        for table in "scores", "trace", "guesses", "answers", "films":
             stored[table] = Source(SCORED, partial(self._run_files, table), SCHEMAS[table])
         for table in "steps", "injections", "occupancy":
             stored[table] = Source(_strings("run"), partial(self._run_files, table), SCHEMAS[table])

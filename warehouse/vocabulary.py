@@ -1,7 +1,9 @@
 """The bytes that each token of a corpus stands for."""
 
+import codecs
 import json
 import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -49,6 +51,19 @@ def token_sizes(warehouse: Warehouse, corpus: Corpus) -> np.ndarray | None:
     """In bytes, by id."""
     vocabulary = store_vocabulary(warehouse, corpus)
     return vocabulary and pq.ParquetFile(vocabulary.path(VOCABULARY)).read(["bytes"])["bytes"].to_numpy()
+
+
+def token_spellings(warehouse: Warehouse, corpus: Corpus) -> list[bytes] | None:
+    vocabulary = store_vocabulary(warehouse, corpus)
+    return vocabulary and pq.ParquetFile(vocabulary.path(VOCABULARY)).read(["raw"])["raw"].to_pylist()
+
+
+def spell(spellings: Sequence[bytes], ids: Iterable[int]) -> list[str]:
+    """One text for each token, or else its id. A character that several spell goes to the last of them."""
+    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+    return [
+        decoder.decode(spellings[id] if 0 <= id < len(spellings) else b" %d" % id) for id in map(int, ids)
+    ]
 
 
 def _spellings(tokenizer: "Tokenizer", size: int) -> list[bytes]:

@@ -1,28 +1,26 @@
 """Reliance and benefit: the frozen-weight audit, and retraining without a pathway."""
 
-import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ...models import identity
+from ...kernels.errors import require
 from ...models.audit import MODES, Auditor
-from ...models.gpt import GPT
 from ...models.probe import Scores
-from ...models.runtime import Runtime
-from ...models.settings import require
-from ...models.trainer import readdress, under
+from ...models.runtime import Runtime, rows_at_once
 from ...warehouse.audits import NORMAL, store_audit
 from ...warehouse.outdated import has_old_probe, old_probe_notice
 from ...warehouse.relations import note_retrain
-from ...warehouse.runs import checkpoints
 from ...warehouse.store import Artefact, Warehouse, WarehouseLike
 from .. import progress
-from ..analysis import match_run
-from ..training.checkpoints import load
-from ..training.plan import Plan
-from .training import check_run, train_planned
+from ..studies.analysis import match_run
+from ..studies.graph import IN_PROCESS
+from ..studies.jobs import jobs_within
+from ..studies.training.plan import Plan
+from ..studies.training.planning import Planner
+from ..studies.training.running import train_run
+from ..studies.training.stored import stored_plan, trained_model
 
 
 def audit(
@@ -35,59 +33,39 @@ def audit(
 ) -> None:
     """Score the val probe with each pathway's read disabled; the view `audits` then has the result.
 
-    By default: every memory, each layer's share, and all memories together, at the last checkpoint.
+    By default: every memory, each of its parts or sites, and all memories together, at the last checkpoint.
     """
     warehouse = Warehouse(warehouse)
     stored = warehouse.named("runs", run)
     require(stored["state"] == "finished", f"{run} is not finished. Repeat the command that trains it.")
     if stored["study"] == "curriculum":
-        from .curricula import audit_state
+        from ..studies.curriculum import audit_state
 
         only_state = list(pathways or ["state"]) == ["state"] and list(modes) == ["zero"] and step is None
         require(only_state, "A curriculum has one audit: the pathway state, in mode zero, at the last step.")
         return audit_state(run, warehouse=warehouse)
 
-    plan, kept = Plan.stored(warehouse, run), sorted(checkpoints(stored))
-    step, settings = kept[-1] if step is None else step, plan.settings
-    require(step in kept, f"{run} has checkpoints only at steps {kept}. train.checkpoints keeps others.")
-    require(bool(settings.memories), f"{run} has no memory, so there is no pathway to audit.")
+    plan = stored_plan(warehouse, run)
+    require(bool(plan.settings.active), f"{run} has no memory, so there is no pathway to audit.")
     if has_old_probe(stored):
         progress.note(old_probe_notice(run, stored))
-    else:
-        require(
-            stored["code"] == identity.LANGUAGE_MODEL.key,
-            f"The model's code has changed since {run} was trained, so its weights would mean something "
-            f"else. To train it again: gramgap run --again {shlex.quote(run)}",
-        )
-    model, runtime = (
-        GPT(settings, plan.corpus.vocab_size, plan.table_counts()),
-        Runtime.choose(replace(settings.train, device="auto")),
-    )
-    model.load_state_dict(under("model.", load(stored, step)))
-    readdress(model.to(runtime.device), plan.schedule, step)
-    data, rows_at_once = plan.dataset, runtime.rows_at_once(settings.train)
-    with runtime.spread() as spread:
+    train, data = plan.settings.train, plan.data.dataset
+    runtime = Runtime.choose(replace(train, device="auto"))
+    model, step = trained_model(plan, run, step, runtime.device)
+    lanes, sample = runtime.lanes(model.stateless), plan.data.sample("val", data.val_probe)
+    with runtime.spread(lanes) as spread:
         auditor = Auditor(
-            model, model.pathways(), data.val_probe, data.train_probe, rows_at_once, runtime.device, spread
+            model.score,
+            model.pathways(),
+            data.val_probe,
+            data.train_probe,
+            rows_at_once(train, lanes),
+            runtime.device,
+            spread,
+            model.needs,
         )
-        run_audit(
-            warehouse,
-            stored,
-            step,
-            plan.data.sample("val", data.val_probe),
-            auditor,
-            pathways or _every_pathway(model),
-            modes,
-        )
+        run_audit(warehouse, stored, step, sample, auditor, pathways or model.usual_pathways(), modes)
     match_run(warehouse, run)
-
-
-def _every_pathway(model: GPT) -> list[str]:
-    """One name for each distinct set of modules."""
-    named = model.pathways()
-    distinct = {tuple(modules): name for name, modules in reversed(named.items())}
-    families = [name for name in named if "." not in name]
-    return list(dict.fromkeys([*(name for name in named if name in distinct.values()), "+".join(families)]))
 
 
 def run_audit(
@@ -123,20 +101,29 @@ def retrain(
     The view `benefits` then compares them. Returns the names of the runs.
     """
     warehouse = Warehouse(warehouse)
-    plan, names = Plan.stored(warehouse, run), []
+    plan, planner, names = stored_plan(warehouse, run), Planner(warehouse), []
     settings = plan.settings
     require(1 <= seeds <= 100, f"--seeds must be from 1 to 100, not {seeds}.")
-    removable = {*settings.memories, *(name.partition(".")[0] for name in settings.memories)}
+    removable = {
+        *settings.active,
+        *settings.pathways,
+        *(name.partition(".")[0] for name in settings.pathways),
+    }
     for name in (name for pathway in without for name in pathway.split("+")):
         require(
             name in removable, f"{run} can be retrained without {', '.join(sorted(removable))}, not {name!r}."
         )
+
+    def train(plan: Plan, name: str) -> None:
+        planner.vet(plan, name).data.count(jobs_within())
+        IN_PROCESS.do("train", name, partial(train_run, plan, {name: {}}))
+        names.append(name)
+
     for seed in range(settings.seed, settings.seed + seeds):
         whole, stem = (plan, run) if seed == settings.seed else (plan.seeded(seed), f"{run}-seed{seed}")
-        names.append(train_planned(check_run(whole, stem), stem))
+        train(whole, stem)
         for pathway in without:
             less = whole.without(*pathway.split("+"))
-            name = f"{stem}-no-{pathway}" if less.settings.memories else f"{stem}-control"
-            names.append(train_planned(check_run(less, name), name))
+            train(less, f"{stem}-no-{pathway}" if less.settings.active else f"{stem}-control")
             note_retrain(warehouse, stem, pathway, less.variant)
     return names

@@ -11,16 +11,12 @@ from ...warehouse.export import export
 from ...warehouse.files import fingerprint
 from ...warehouse.ingestion.request import Request
 from ...warehouse.ingestion.rereading import standing_id
-from ...warehouse.ingestion.stdlib import stdlib_documents
 from ...warehouse.ingestion.synthetic import MarkovSource
-from ...warehouse.ingestion.writer import Writer
 from ...warehouse.readers.records import Reading
 from ...warehouse.store import Warehouse, WarehouseLike, check_name
-from ...warehouse.vocabulary import store_vocabulary
-from ..progress import bar
+from ..studies.corpora import publish_corpus, with_progress
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-Write = Callable[[Path, Callable[[str], None]], dict[str, Any]]  # takes a folder, and reports progress
 
 
 def ingest(
@@ -52,22 +48,8 @@ def ingest(
     reading = Reading(dtype, separator, vocab_size, encoding, text_column, source_column, padding, split_on)
     request = Request(_listed(train), _listed(val), format, reading, tokenizer, val_fraction, seed)
     warehouse = Warehouse(warehouse)
-    id = standing_id(warehouse, name, request.fingerprint(), _shown(name, request.write))
-    return _publish(warehouse, name, id, request.write)
-
-
-def builtin_corpus(
-    vocab_size: int = 2048, documents: int | None = None, *, warehouse: WarehouseLike = None
-) -> Corpus:
-    """The running Python's standard library, or a seeded subset of at most so many `documents` of it."""
-    train, val = stdlib_documents(documents)
-    id = fingerprint("stdlib", train, val, vocab_size)
-
-    def write(folder: Path, progress: Callable[[str], None]) -> dict[str, Any]:
-        facts = Writer(train, val, vocab_size=vocab_size, progress=progress).write(folder)
-        return facts | {"pieces": True}  # a module is cut into many documents
-
-    return _publish(Warehouse(warehouse), f"stdlib-{id[:6]}", id, write)
+    id = standing_id(warehouse, name, request.fingerprint(), with_progress(name, request.write))
+    return publish_corpus(warehouse, name, id, request.write)
 
 
 def synthetic_corpus(name: str, source: MarkovSource, *, warehouse: WarehouseLike = None) -> Corpus:
@@ -76,7 +58,7 @@ def synthetic_corpus(name: str, source: MarkovSource, *, warehouse: WarehouseLik
     def write(folder: Path, progress: Callable[[str], None]) -> dict[str, Any]:
         return source.write(folder)
 
-    return _publish(Warehouse(warehouse), name, fingerprint("markov", asdict(source)), write)
+    return publish_corpus(Warehouse(warehouse), name, fingerprint("markov", asdict(source)), write)
 
 
 def export_corpus(
@@ -95,19 +77,3 @@ def export_corpus(
 
 def _listed(paths: Paths | None) -> list[str | os.PathLike[str]]:
     return [paths] if isinstance(paths, str | os.PathLike) else list(paths or ())
-
-
-def _shown(name: str, write: Write) -> Callable[[Path], dict[str, Any]]:
-    def shown(folder: Path) -> dict[str, Any]:
-        with bar(f"ingest {name}") as update:
-            return write(folder, lambda status: update(0, status))
-
-    return shown
-
-
-def _publish(warehouse: Warehouse, name: str, id: str, write: Write) -> Corpus:
-    warehouse.check_free("corpora", name, id)
-    corpus = Corpus(name, warehouse.build("corpora", id, _shown(name, write)))
-    store_vocabulary(warehouse, corpus)
-    warehouse.give_name("corpora", name, id)
-    return corpus

@@ -1,6 +1,7 @@
 """Exact counts of contexts, and r for any text."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,10 +9,10 @@ import numpy as np
 from ...kernels.errors import GramgapError
 from ...warehouse.corpus import Corpus
 from ...warehouse.counts import StoredCounts, count_corpus
-from ...warehouse.jobs import Map
 from ...warehouse.matching import estimate
 from ...warehouse.store import Warehouse, WarehouseLike
-from ..jobs import shown_jobs
+from ..studies.graph import IN_PROCESS, Runner
+from ..studies.jobs import MEMORY, jobs_within, shown
 
 if TYPE_CHECKING:
     import polars as pl
@@ -22,8 +23,8 @@ def count(
     order: int = 3,
     *,
     with_target: bool = False,
-    memory: str | int = "4GB",
-    map: Map = map,
+    memory: str | int = MEMORY,
+    runner: Runner = IN_PROCESS,
     warehouse: WarehouseLike = None,
 ) -> StoredCounts:
     """Count the train split's contexts of `order` tokens, or reuse the counts made before.
@@ -31,14 +32,19 @@ def count(
     `with_target` counts each context together with its target. What outgrows `memory` spills to disk.
     """
     warehouse = Warehouse(warehouse)
-    jobs = shown_jobs(f"{'pairs' if with_target else 'contexts'}, order {order}", memory, map)
-    return count_corpus(warehouse, _opened(warehouse, corpus), order, with_target=with_target, jobs=jobs)
+    jobs = shown(jobs_within(memory, runner.map), f"{'pairs' if with_target else 'contexts'}, order {order}")
+    corpus = _opened(warehouse, corpus)
+    return runner.do(
+        "count",
+        corpus.name,
+        partial(count_corpus, warehouse, corpus, order, with_target=with_target, jobs=jobs),
+    )
 
 
 def estimate_leaks(corpus: Corpus | str, *, warehouse: WarehouseLike = None) -> estimate.LeakEstimate:
     """Of a sample of val documents, how many are mostly copied from train. It takes one pass over train."""
     corpus = Corpus.open(Warehouse(warehouse), corpus) if isinstance(corpus, str) else corpus
-    return estimate.estimate_leaks(corpus, shown_jobs("val against train"))
+    return estimate.estimate_leaks(corpus, shown(jobs_within(), "val against train"))
 
 
 def lookup(
@@ -53,7 +59,7 @@ def lookup(
 
     warehouse = Warehouse(warehouse)
     corpus = _opened(warehouse, corpus)
-    ids = _token_ids(corpus, text)
+    ids = token_ids(corpus, text)
     if len(ids) < order:
         raise GramgapError(
             f"A context of order {order} has {order} tokens, and this has {len(ids)}: {ids}. "
@@ -69,7 +75,7 @@ def _opened(warehouse: Warehouse, corpus: Corpus | str) -> Corpus:
     return Corpus.open(warehouse, corpus) if isinstance(corpus, str) else corpus
 
 
-def _token_ids(corpus: Corpus, text: str | Sequence[int] | np.ndarray) -> list[int]:
+def token_ids(corpus: Corpus, text: str | Sequence[int] | np.ndarray) -> list[int]:
     if isinstance(text, str):
         if corpus.tokenizer is None:
             raise GramgapError(f"The corpus {corpus.name!r} has no tokenizer. Give token ids, with --ids.")

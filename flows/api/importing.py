@@ -8,9 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ...kernels.errors import GramgapError
+from ...kernels.errors import GramgapError, require
 from ...kernels.keys import Packing
-from ...models.settings import require
 from ...warehouse.corpus import SPLITS, Corpus, SplitName
 from ...warehouse.counts import count_corpus
 from ...warehouse.files import digest, fingerprint
@@ -24,8 +23,8 @@ from ...warehouse.relations import check_control
 from ...warehouse.runs import RunWriter, corpus_facts
 from ...warehouse.samples import store_frequencies, store_sample
 from ...warehouse.store import Artefact, Warehouse, WarehouseLike
-from ..analysis import analyse_run
-from ..training.samples import stream
+from ..studies.analysis import analyse_run
+from ..studies.training.samples import stream
 
 Probe = tuple[int, Artefact, np.ndarray, np.ndarray]  # the step, the sample, and idx and loss of its targets
 

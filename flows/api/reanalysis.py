@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,15 @@ from ...queries.database import Database, definitions
 from ...warehouse.catalog import Catalog
 from ...warehouse.corpus import Corpus
 from ...warehouse.files import checksum, fingerprint, read_json, replacing, write_json
-from ...warehouse.jobs import Map
+from ...warehouse.jobs import Jobs
 from ...warehouse.relations import with_controls, with_retrains
 from ...warehouse.samples import store_frequencies
 from ...warehouse.store import Warehouse, WarehouseLike, package_version
 from ...warehouse.vocabulary import store_vocabulary
-from ..analysis import analyse_run, match_run
-from ..jobs import shown_jobs
-from .reports import report, report_name
+from ..studies.analysis import analyse_run, match_run
+from ..studies.graph import IN_PROCESS, Runner
+from ..studies.jobs import MEMORY, jobs_within, shown
+from ..studies.reports import report, report_name
 
 TABLES = {
     "curriculum": ["stages", "audits"],
@@ -48,8 +50,8 @@ def reanalyze(
     bins: Sequence[int] | None = None,
     sql: str | os.PathLike[str] | None = None,
     keep_leaked: bool = False,
-    memory: str | int = "4GB",
-    map: Map = map,
+    memory: str | int = MEMORY,
+    runner: Runner = IN_PROCESS,
     warehouse: WarehouseLike = None,
 ) -> list[Rebuilt]:
     """Each run's tables and report, then the result of each `.sql` file in the folder `sql`.
@@ -70,29 +72,35 @@ def reanalyze(
     names = list(runs) or [name for name in finished if name not in controls]
     scope = with_controls(warehouse, names) if runs else None
     reported = [name for name in names if name in finished and name not in controls]
-    _add_missing(Catalog(warehouse, scope, order), reported, memory, map)
+    catalog, jobs = Catalog(warehouse, scope, order), jobs_within(memory, runner.map)
+    runner.do("probe", "what is missing", partial(_add_missing, catalog, reported, jobs))
 
     rebuilder = _Rebuilder(warehouse, order, bins, keep_leaked)
     return [
-        *(rebuilder.run(name) for name in names),
-        *(rebuilder.query(path, text, scope) for path, text in queries.items()),
+        *(runner.do("report", name, partial(rebuilder.run, name)) for name in names),
+        *(
+            runner.do("report", "a query", partial(rebuilder.query, path, text, scope))
+            for path, text in queries.items()
+        ),
     ]
 
 
-def _add_missing(catalog: Catalog, reported: Sequence[str], memory: str | int, map: Map) -> None:
+def _add_missing(catalog: Catalog, reported: Sequence[str], jobs: Jobs) -> None:
     """Whatever the corpus knows of these runs, and another order or an earlier gramgap left out."""
-    warehouse, jobs = catalog.warehouse, shown_jobs("contexts", memory, map)
+    warehouse = catalog.warehouse
     for name, id in catalog.corpora.items():
         store_vocabulary(warehouse, Corpus(name, catalog.get("corpora", id)))
     for use in catalog.uses(False) | catalog.uses(True):
         if use.order:
-            store_frequencies(warehouse, catalog.get("samples", use.sample), use.order, jobs)
+            store_frequencies(
+                warehouse, catalog.get("samples", use.sample), use.order, shown(jobs, "contexts")
+            )
     related = catalog.of(catalog.scope and with_retrains(warehouse, catalog.scope))
     for name, run in related.runs.items():
         if catalog.order(run) and name in reported:
-            analyse_run(warehouse, name, memory, map, named=True)
+            analyse_run(warehouse, name, jobs, named=True)
         elif catalog.order(run):
-            match_run(warehouse, name, memory, map)
+            match_run(warehouse, name, jobs)
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ...kernels.errors import GramgapError
-from ...models.settings import require
+from ...kernels.errors import GramgapError, require
 from ...warehouse.corpus import SPLITS, Corpus, SplitName
 from ...warehouse.counts import count_both
 from ...warehouse.files import fingerprint
@@ -26,7 +25,7 @@ from ...warehouse.matching.storing import store_matches
 from ...warehouse.relations import check_control
 from ...warehouse.runs import RunWriter, corpus_facts
 from ...warehouse.store import Artefact, Warehouse, WarehouseLike
-from ..analysis import analyse_run
+from ..studies.analysis import analyse_run
 
 MOST_WAITING = 1 << 21  # targets; past this, the loop waits for the writer, so that memory is bounded
 CALL_TARGETS = 64  # what a call itself weighs

@@ -6,18 +6,19 @@ from typing import Any
 from tokenizers import Tokenizer
 from torch import nn
 
+from ...kernels.errors import require
 from ...models.audit import Auditor
 from ...models.foreign import TOO_LARGE, Foreign
 from ...models.hub import load_encoder, load_pretrained, pretrained_inside, window
 from ...models.runtime import Runtime
-from ...models.settings import Train, require
+from ...models.settings import Train
 from ...warehouse.corpus import SPLITS, Corpus
 from ...warehouse.retokenising import longest_text, under_tokenizer
 from ...warehouse.store import Warehouse, WarehouseLike, check_name
 from .. import progress
-from ..scoring.run import Scoring
-from ..scoring.starts import require_whole_prefix, share_ending_with
-from ..scoring.vocabulary import find_tokenizer, from_json, given_tokenizer
+from ..studies.scoring.run import Scoring
+from ..studies.scoring.starts import require_whole_prefix, share_ending_with
+from ..studies.scoring.vocabulary import find_tokenizer, from_json, given_tokenizer
 from .audits import run_audit
 
 TARGETS = 200_000  # of each split

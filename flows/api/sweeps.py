@@ -1,17 +1,17 @@
 """A sweep's runs, one failure stopping no other, and their comparison."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...kernels.errors import GramgapError
 from ...warehouse.store import Warehouse, WarehouseLike
-from .. import progress
-from ..sweep import Member, Sweep
+from ..studies.frequency import Study
+from ..studies.graph import IN_PROCESS, Runner
+from ..studies.jobs import MEMORY, jobs_within
+from ..studies.reports import report
+from ..sweep import Sweep
 from .queries import sql
-from .reports import report
 
 if TYPE_CHECKING:
     import polars as pl
@@ -24,31 +24,19 @@ class SweepResult:
     failures: dict[str, str]
 
 
-def sweep(plan: Sweep, *, keep_leaked: bool = False, warehouse: WarehouseLike = None) -> SweepResult:
-    """What `gramgap sweep` does, without Prefect."""
-    from .study import train_with_control
-
-    train = partial(train_with_control, warehouse=warehouse)
-    attempts = (partial(train, each.settings, each.name, each.control, each.axes) for each in plan.members)
-    return conclude(plan, attempts, Warehouse(warehouse), keep_leaked)
-
-
-def conclude(
-    plan: Sweep, attempts: Iterable[Callable[[], object]], warehouse: Warehouse, keep_leaked: bool
+def sweep(
+    plan: Sweep,
+    *,
+    keep_leaked: bool = False,
+    memory: str | int = MEMORY,
+    runner: Runner = IN_PROCESS,
+    warehouse: WarehouseLike = None,
 ) -> SweepResult:
-    """Wait for each member's attempt in turn, then compare those that finished."""
-    failures: dict[str, str] = {}
-    finished: list[Member] = []
-    for member, attempt in zip(plan.members, attempts, strict=True):
-        try:
-            attempt()
-            finished.append(member)
-        except Exception as error:
-            failures[member.name] = str(error) if isinstance(error, GramgapError) else repr(error)
-            progress.note(f"{member.name} failed: {failures[member.name]}")
-    if not finished:
+    """What `gramgap sweep` does."""
+    study = Study(plan.name, plan.members, Warehouse(warehouse), keep_going=True)
+    failures = study.carry_out(runner, jobs_within(memory, runner.map))
+    if not (names := [member.name for member in plan.members if member.name not in failures]):
         return SweepResult(None, None, failures)
-    names = [member.name for member in finished]
     table = sql(
         "select run, val_loss, gap, gap_low, gap_high, val_delta, val_delta_low, val_delta_high, leaks from "
         "outcomes where is_last and run in $names order by list_position($names, run)",
@@ -58,5 +46,7 @@ def conclude(
         warehouse=warehouse,
     )
     notices = [f"{name} failed, and is left out: {why}" for name, why in failures.items()]
-    path = report(*names, sweep=plan.name, notices=notices, keep_leaked=keep_leaked, warehouse=warehouse)
-    return SweepResult(table, path, failures)
+    draw = partial(
+        report, *names, sweep=plan.name, notices=notices, keep_leaked=keep_leaked, warehouse=warehouse
+    )
+    return SweepResult(table, runner.do("report", plan.name, draw), failures)

@@ -1,6 +1,7 @@
 """Commands that count contexts and look them up."""
 
 import re
+from functools import partial
 from typing import Annotated
 
 from typer import Argument, Option
@@ -25,19 +26,17 @@ def count(
     warehouse: WarehouseOption = None,
 ) -> None:
     """Count every context of a corpus's train split, exactly."""
-    if scheduler:
-        from ...warehouse.store import Warehouse
-        from ..orchestration.cluster import on_cluster
-        from ..orchestration.server import prefect_server
-
-        root = str(Warehouse(warehouse).root)
-        with progress.shown(), prefect_server():
-            from ..orchestration import jobs
-
-            with on_cluster(jobs.count, scheduler, root) as flow:
-                flow(corpus, order, with_target, memory, root)
+    work = partial(api.count, corpus, order, with_target=with_target, memory=memory)
     with progress.shown():
-        facts = api.count(corpus, order, with_target=with_target, memory=memory, warehouse=warehouse).artefact
+        if scheduler:
+            from ...warehouse.store import Warehouse
+            from ..orchestration.server import prefect_server
+
+            with prefect_server():
+                from ..orchestration.runner import run_as_flow
+
+                run_as_flow("count", corpus, work, lambda _: None, str(Warehouse(warehouse).root), scheduler)
+        facts = work(warehouse=warehouse).artefact
     what = "pairs of context and target" if with_target else "contexts"
     found = f"{facts['contexts']:,} distinct {what}, {facts['instances']:,} instances"
     print(f"Corpus {corpus}, order {order}: {found}")
@@ -53,9 +52,12 @@ def lookup(
 ) -> None:
     """Show r, the exact train count, of each context in a text."""
     typed = " ".join(text)
-    if ids and not re.fullmatch(r"[0-9\s,\[\]]*", typed):
-        raise GramgapError(f"{typed[:60]!r} is not a list of token ids. Write it as 17 4 256, or drop --ids.")
-    wanted = [int(id) for id in re.findall("[0-9]+", typed)] if ids else typed
     with progress.shown():
-        frame = api.lookup(corpus, wanted, order, warehouse=warehouse)
+        frame = api.lookup(corpus, parse_ids(typed) if ids else typed, order, warehouse=warehouse)
     show(frame, format)
+
+
+def parse_ids(typed: str) -> list[int]:
+    if not re.fullmatch(r"[0-9\s,\[\]]*", typed):
+        raise GramgapError(f"{typed[:60]!r} is not a list of token ids. Write it as 17 4 256, or drop --ids.")
+    return [int(id) for id in re.findall("[0-9]+", typed)]

@@ -1,6 +1,7 @@
 """`gramgap curriculum`, and its task's self-checks."""
 
 from dataclasses import asdict
+from functools import partial
 from typing import Annotated
 
 from typer import Option
@@ -9,6 +10,11 @@ from ...kernels.errors import GramgapError
 from .. import api, progress
 from .options import NameOption, SetOption, WarehouseOption
 from .output import conclude, show
+
+LADDER = (
+    "select stage, criterion, threshold, accuracy, accuracy_low, accuracy_high, passed, wiped_accuracy, "
+    "chance from stages"
+)
 
 
 def curriculum(
@@ -25,9 +31,12 @@ def curriculum(
     settings, root = api.configure_curriculum(preset, parse_pairs(set)), str(Warehouse(warehouse).root)
     name = check_name(api.curriculum_name(settings) if name is None else name)
     with progress.shown(), prefect_server():
-        from ..orchestration.curriculum import curriculum
+        from ..orchestration.runner import run_as_flow
 
-        table, path = curriculum(settings, name, root)
+        study = partial(api.curriculum, settings, name)
+        path, table = run_as_flow(
+            "curriculum", name, study, lambda _: api.sql(LADDER, runs=[name], warehouse=root), root
+        )
     conclude(table, path)
 
 

@@ -10,7 +10,7 @@ from ...kernels.errors import GramgapError
 from ...models.allocator import keep_freed_memory
 from ..orchestration.environment import quiet_prefect
 from ..progress import printable
-from . import audits, corpora, counting, curriculum, foreign, queries, reports, study, upkeep
+from . import audits, corpora, counting, curriculum, foreign, models, queries, reports, study, upkeep
 
 # Only these keep freed memory. The others promise a bound on theirs, or gain nothing.
 TRAINING_COMMANDS = {"run", "sweep", "audit", "curriculum"}
@@ -26,7 +26,8 @@ app = typer.Typer(
 app.command(cls=corpora.ManyPaths)(corpora.ingest)
 for command in (
     *(counting.count, counting.lookup, corpora.export),
-    *(study.run, study.sweep, audits.audit, curriculum.curriculum, curriculum.self_check),
+    *(models.check, study.run, study.sweep, models.generate),
+    *(audits.audit, curriculum.curriculum, curriculum.self_check),
     *(foreign.import_losses, foreign.score),
     *(queries.sql, queries.compare, reports.report, reports.reanalyze),
     *(queries.runs, upkeep.verify, upkeep.rm),

@@ -64,8 +64,9 @@ def _blobs_as_hex(frame: "pl.DataFrame") -> "pl.DataFrame":
     return frame.with_columns(spelled(pl.nth(at), dtype) for at, dtype in blobs)
 
 
-def conclude(frame: "pl.DataFrame", report: Path, remarks: Sequence[str] = ()) -> None:
-    show(frame)
+def conclude(frame: "pl.DataFrame | None", report: Path, remarks: Sequence[str] = ()) -> None:
+    if frame is not None:
+        show(frame)
     for remark in remarks:
         print(f"\n{printable(remark)}")
     print(f"\nReport: {printable(report)}")

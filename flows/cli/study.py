@@ -1,8 +1,8 @@
 """Commands that train: `run` and `sweep`."""
 
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -12,15 +12,26 @@ from .options import KeepLeakedOption, MemoryOption, NameOption, SchedulerOption
 from .output import conclude
 
 if TYPE_CHECKING:
-    from ..training.estimate import Estimate
+    from ...models.settings import Settings
+    from ..studies.training.estimate import Estimate
+
+ConfigArgument = Annotated[Path | None, Argument(metavar="[CONFIG.toml]", help="Settings over the preset's.")]
+PresetOption = Annotated[
+    str | None, Option(help="tiny, demo, bare, blocks, dc or full.", show_default="demo")
+]
+CorpusOption = Annotated[str | None, Option(help="An ingested corpus.", show_default="the built-in one")]
+
+
+def changes_from(pairs: list[str] | None, corpus: str | None) -> dict[str, Any]:
+    from ..config import parse_pairs
+
+    return parse_pairs(pairs) | ({"corpus": corpus} if corpus else {})
 
 
 def run(
-    config: Annotated[
-        Path | None, Argument(metavar="[CONFIG.toml]", help="Settings over the preset's.")
-    ] = None,
-    preset: Annotated[str | None, Option(help="tiny, demo, blocks, dc or full.", show_default="demo")] = None,
-    corpus: Annotated[str | None, Option(help="An ingested corpus.", show_default="the built-in one")] = None,
+    config: ConfigArgument = None,
+    preset: PresetOption = None,
+    corpus: CorpusOption = None,
     name: NameOption = None,
     set: SetOption = None,
     again: Annotated[
@@ -35,34 +46,34 @@ def run(
 ) -> None:
     """Count, train, probe and report, beside a control with no memory and a count baseline."""
     from ...warehouse.store import Warehouse, check_name
-    from ..config import parse_pairs
-    from ..orchestration.cluster import on_cluster
-    from ..orchestration.planning import planned_study
     from ..orchestration.server import prefect_server
 
-    changes = parse_pairs(set) | ({"corpus": corpus} if corpus else {})
-    if again is None:
-        settings = api.configure(preset, config, changes)
-    elif preset or config:
+    if again is not None and (preset or config):
         raise GramgapError(
             "--again takes all of a run's settings. Change them with --set, not a preset or file."
         )
-    else:
-        settings, name = api.settings_of(again, changes, warehouse=warehouse), name or f"{again}-again"
+    changes, root = changes_from(set, corpus), str(Warehouse(warehouse).root)
+    if name is not None or again is not None:
+        name = check_name(f"{again}-again" if name is None else name)
+
+    @cache
+    def settings() -> "Settings":
+        """It loads torch, which can be done while Prefect's server starts."""
+        if again is None:
+            return api.configure(preset, config, changes)
+        return api.settings_of(again, changes, warehouse=root)
+
     if dry_run:
         with progress.shown():
-            estimate = api.dry_run(settings, warehouse=warehouse)
+            estimate = api.dry_run(settings(), warehouse=root)
         return _print_estimate(estimate)
-    name, root = (
-        check_name(api.default_name(settings) if name is None else name),
-        str(Warehouse(warehouse).root),
-    )
+    with progress.shown(), prefect_server(meanwhile=settings):
+        from ..orchestration.runner import run_as_flow
 
-    with progress.shown(), prefect_server(meanwhile=partial(planned_study, settings, name, root)):
-        from ..orchestration.study import frequency_study
-
-        with on_cluster(frequency_study, scheduler, root) as flow:
-            table, path = flow(settings, name, root, memory, bool(scheduler), keep_leaked)
+        name = name or api.default_name(settings())
+        study = partial(api.run, settings(), name, memory=memory, keep_leaked=keep_leaked)
+        headline = partial(api.headline, name, keep_leaked=keep_leaked, warehouse=root)
+        path, table = run_as_flow("frequency-study", name, study, lambda _: headline(), root, scheduler)
     conclude(table, path, api.leak_summary(name, keep_leaked=keep_leaked, warehouse=root))
 
 
@@ -72,24 +83,23 @@ def sweep(
     name: Annotated[str | None, Option(help="What to call the sweep.", show_default="the file's")] = None,
     set: SetOption = None,
     keep_leaked: KeepLeakedOption = False,
+    memory: MemoryOption = "4GB",
     scheduler: SchedulerOption = None,
     warehouse: WarehouseOption = None,
 ) -> None:
     """Train a grid of runs against their controls, and compare them."""
     from ...warehouse.store import Warehouse
-    from ..config import parse_pairs
-    from ..orchestration.cluster import on_cluster
     from ..orchestration.server import prefect_server
 
-    plan = api.read_sweep(file, parse_pairs(set) | ({"corpus": corpus} if corpus else {}), name)
-    store = Warehouse(warehouse)
+    plan, store = api.read_sweep(file, changes_from(set, corpus), name), Warehouse(warehouse)
     store.root.mkdir(parents=True, exist_ok=True)
     with progress.shown(), prefect_server():
-        from ..orchestration.sweep import sweep_flow
+        from ..orchestration.runner import run_as_flow
 
-        flow = sweep_flow(plan, str(store.root), bool(scheduler), keep_leaked)
-        with on_cluster(flow, scheduler, str(store.root), gpu=True) as flow:
-            result = flow()
+        study = partial(api.sweep, plan, keep_leaked=keep_leaked, memory=memory)
+        result, _ = run_as_flow(
+            "sweep", plan.name, study, lambda done: done.table, str(store.root), scheduler, "steps"
+        )
     if result.table is not None and result.report:
         first = result.table["run"][0]  # a sweep's runs mostly share their probes
         conclude(
@@ -105,7 +115,7 @@ def _print_estimate(estimate: "Estimate") -> None:
     more = "; --set data.tokens=none takes them all" if estimate.tokens < estimate.tokens_available else ""
     print(
         f"parameters  {estimate.backbone_parameters:,} in the backbone, "
-        f"{estimate.table_parameters:,} in tables\n"
+        f"{estimate.table_parameters:,} in rows, {estimate.memory_parameters:,} more in memories\n"
         f"text        {estimate.tokens:,} of the corpus's {estimate.tokens_available:,} train tokens{more}\n"
         f"passes      {estimate.passes:.2f}, in {estimate.steps:,} steps\n"
         f"memory      {estimate.memory / 1e9:,.2f} GB on {estimate.device}, of "

@@ -1,1 +1,1 @@
-"""Prefect flows over the Python API."""
+"""Runs a study's steps as Prefect tasks, here or on Dask."""

@@ -8,8 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 from uuid import uuid4
 
-from ...kernels.errors import GramgapError
-from ...models.settings import require
+from ...kernels.errors import GramgapError, require
 from .environment import API_URL, is_loopback, quiet_prefect
 
 

@@ -11,8 +11,8 @@ from ...warehouse.files import fingerprint
 from .. import api
 from ..api.reanalysis import Rebuilt
 from .connection import is_lost, reason
-from .jobs import submitting
-from .tasks import flow, publish, task
+from .runner import TaskRunner
+from .tasks import flow, publish
 
 
 @flow(name="reanalyze")
@@ -26,22 +26,9 @@ def reanalyze(
     memory: str,
     submit: bool,
 ) -> list[Rebuilt]:
-    run_jobs = submitting() if submit else map
-
-    @task()
-    def rebuild() -> list[Rebuilt]:
-        return api.reanalyze(
-            *runs,
-            order=order,
-            bins=bins,
-            sql=sql,
-            keep_leaked=keep_leaked,
-            memory=memory,
-            map=run_jobs,
-            warehouse=warehouse,
-        )
-
-    rebuilt = rebuild()
+    runner = TaskRunner("jobs" if submit else None)
+    options: dict[str, Any] = {"order": order, "bins": bins, "keep_leaked": keep_leaked, "memory": memory}
+    rebuilt = api.reanalyze(*runs, sql=sql, runner=runner, warehouse=warehouse, **options)
     headlines = [
         pl.read_parquet(each.headline, glob=False, hive_partitioning=False)
         for each in rebuilt

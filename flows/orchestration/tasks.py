@@ -20,7 +20,6 @@ from prefect.exceptions import Abort, TerminationSignal
 from prefect.task_runners import TaskRunner
 from prefect.utilities.callables import get_call_parameters
 
-from .. import api
 from .connection import impatient_client, in_time, is_lost, warn_once
 
 P = ParamSpec("P")
@@ -115,11 +114,6 @@ def task(**options: Any) -> Callable[[Callable[P, R]], Task[P, R]]:
 
 def flow(**options: Any) -> Callable[[Callable[P, R]], Flow[P, R]]:
     return lambda work: Flow(work, **UNSTORED, validate_parameters=False, **options)
-
-
-@task()
-def report(run: str, warehouse: str, keep_leaked: bool = False) -> Path:
-    return api.report(run, keep_leaked=keep_leaked, warehouse=warehouse)
 
 
 def publish(table: pl.DataFrame, description: str) -> None:

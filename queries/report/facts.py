@@ -124,7 +124,17 @@ def ledger(database: Database, name: str) -> Table | None:
 
 def settings(database: Database, name: str) -> Table:
     run = database.catalog.runs[name]
-    kept = ("config", "runtime", "code", "parameters", "version", "torch", "corpus_id", "tokenizer")
+    kept = (
+        "config",
+        "runtime",
+        "code",
+        "sources",
+        "parameters",
+        "version",
+        "torch",
+        "corpus_id",
+        "tokenizer",
+    )
     facts = {"fingerprint": run.id} | {fact: run[fact] for fact in kept if fact in run.manifest}
     return pairs(
         "Settings and fingerprints",

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from ..database import Database
 from .frequency import FrequencyFigures
 from .marks import signed
 from .rivals import Rivals
@@ -83,6 +84,17 @@ def _worth(run: str, rows: pl.DataFrame) -> Iterator[str]:
         yield f"It is not worth its weights: val loss is {change}."
     else:
         yield f"Whether it is worth its weights is uncertain: val loss is {change}."
+
+
+def verbatim_finding(database: Database, run: str, control: str | None) -> Iterator[str]:
+    rows = {(row["run"], row["split"]): row for row in database.frame("from verbatim").to_dicts()}
+    if ours := rows.get((run, "train")):
+        others = {"the control": rows.get((control, "train")), "on val prompts": rows.get((run, "val"))}
+        beside = "; ".join(f"{name} {row['share']:.1%}" for name, row in others.items() if row)
+        yield (
+            f"It continues {ours['share']:.1%} of {ours['prompts']:,} train prompts verbatim, for "
+            f"{ours['tokens']} tokens{f' ({beside})' if beside else ''}."
+        )
 
 
 def loss_finding(rivals: Rivals) -> Iterator[str]:

@@ -47,7 +47,12 @@ def add_study(page: Page, database: Database, run: str, control: str | None, bes
         page.findings += findings.gap_finding(figures)
         if control:
             page.findings += findings.verdict(figures, rivals, control)
-        page.findings += [*findings.loss_finding(rivals), *leaked, facts.scale(database, run)]
+        page.findings += [
+            *findings.verbatim_finding(database, run, control),
+            *findings.loss_finding(rivals),
+            *leaked,
+            facts.scale(database, run),
+        ]
         page.add(
             "The gap",
             "r is how often a target's exact context occurs in the train corpus. "
@@ -88,7 +93,7 @@ def add_study(page: Page, database: Database, run: str, control: str | None, bes
             database,
             run,
             "Injection RMS",
-            "What each table adds to the hidden state, with the token embedding for scale; train solid, "
+            "What each memory adds to the hidden state, with the token embedding for scale; train solid, "
             "val dashed. Norms that grow with the gap are a correlation, and do not show that one causes "
             "the other.",
         ),
@@ -99,7 +104,7 @@ def add_study(page: Page, database: Database, run: str, control: str | None, bes
             other,
             f"An independent run's norms: {other}",
             "A separate run, shown as background and never pooled with the figure above."
-            + ("" if beside else " It has no tables; the report's --beside option puts any other run here."),
+            + ("" if beside else " It has no memory; the report's --beside option puts any other run here."),
         ),
     )
 

@@ -1,6 +1,5 @@
 """The text behind the figures: which documents and tokens gain, and what was learnt by heart."""
 
-import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +9,7 @@ import polars as pl
 
 from ...warehouse.corpus import Corpus
 from ...warehouse.samples import origin_tokens
+from ...warehouse.vocabulary import spell
 from ..database import Database
 from .marks import signed
 from .page import Page, Passage, Passages, Piece, Table
@@ -31,9 +31,9 @@ class Reader:
         return Corpus.of_run(self.database.catalog.warehouse, self.run)
 
     @cached_property
-    def _raw(self) -> dict[int, bytes]:
-        query = "select id, raw from vocabulary where corpus = ?"
-        return dict(self.database.frame(query, [self.corpus.name]).iter_rows())
+    def _raw(self) -> list[bytes]:
+        query = "select raw from vocabulary where corpus = ? order by id"
+        return self.database.frame(query, [self.corpus.name])["raw"].to_list()
 
     def tokens(self, sample: int) -> np.ndarray:
         """What the places of a sample, as the views number it, index."""
@@ -41,9 +41,7 @@ class Reader:
         return origin_tokens(self.corpus, self.database.catalog.get("samples", id))
 
     def spell(self, ids: Sequence[int] | np.ndarray) -> list[str]:
-        """One text for each token. A character that several spell goes to the last of them."""
-        decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        return [decoder.decode(self._raw.get(id, b" %d" % id)) for id in map(int, ids)]
+        return spell(self._raw, ids)
 
 
 def document_name(doc: int | None, source: str | None) -> str:

@@ -1,5 +1,7 @@
 """Figures against the training step: losses and norms."""
 
+from itertools import cycle
+
 import altair as alt
 import polars as pl
 
@@ -73,7 +75,7 @@ def norms(page: Page, database: Database, run: str, title: str, caption: str) ->
     if rows.is_empty():
         return None
     names = levels(rows, "pathway")
-    spare = iter([BLUE, ORANGE, "#2e8b57", "#7b52ab", "#17a2b8", "#8c564b", "#d668b0", "#9a9a1e", "#c0392b"])
+    spare = cycle([BLUE, ORANGE, "#2e8b57", "#7b52ab", "#17a2b8", "#8c564b", "#d668b0", "#9a9a1e", "#c0392b"])
     colours = [{"total": "#1d2430", "embedding": GREY}.get(name) or next(spare) for name in names]
     lines = (
         page.chart(rows)

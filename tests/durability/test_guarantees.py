@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from support import SOURCE, ingest_ids, rows_of, small
+from support import SOURCE, every_key, ingest_ids, rows_of, small
 
 from gramgap.flows import api
-from gramgap.flows.api import recorder, training
-from gramgap.flows.config import known_keys
-from gramgap.flows.training import plan
+from gramgap.flows.api import recorder
+from gramgap.flows.studies.training import plan, running
 from gramgap.models import sampling, trainer
-from gramgap.models.gpt import GPT
+from gramgap.models.model import LanguageModel
 from gramgap.models.schedule import Schedule
+from gramgap.models.settings import USUAL_MEMORIES
 from gramgap.queries import database
 from gramgap.queries.report import frequency
 from gramgap.queries.report.compose import compose
@@ -103,6 +103,38 @@ CHANGES = {
         {"corpus": None, "builtin.documents": 30, "builtin.vocab_size": 256, "data.tokens": 3000},
     ),
 }
+ALONE, MODERN = {"tables": "none", "model.layers": 3}, {"model.backbone": "modern"}
+LAYERED = {"model.layers": 2, "tables.injection": "values", "tables.layer": "all"}
+TEXT = {"corpus": None, "builtin.documents": 30, "builtin.vocab_size": 256, "data.tokens": 3000}
+OF_ROWS = {"second_moment": "row", "idle_decay": 0.1, "dropout": 0.5}
+CHANGES |= {
+    "model.backbone": ("modern", {}),
+    "backbone.embedding_rate": (1, MODERN),
+    "train.optimizer": ("muon", {}),
+    "train.muon_lr": (0.1, {"train.optimizer": "muon"}),
+    "train.cooldown": (1, {}),
+    "tables.per_layer": (True, LAYERED),
+    "tables.width": (4, {}),
+    "tables.scale": (0.1, {}),
+    "tables.rows_per_token": (3, {"tables.rows": 1 << 14}),
+    **{f"tables.{key}": (value, {}) for key, value in OF_ROWS.items()},
+}
+OF_ROWS |= {"init": "zero", "optimizer": "sgd", "lr": 0.1, "beta1": 0.5, "beta2": 0.5, "weight_decay": 0.5}
+for section, values, needs in [
+    (
+        "engram",
+        OF_ROWS | {"orders": [2], "heads": 2, "width": 3, "rows_per_token": 1, "layers": [0], "kernel": 2},
+        {},
+    ),
+    ("engram", {"merge": False}, TEXT),
+    (
+        "product_keys",
+        OF_ROWS | {"keys": 9, "heads": 1, "top": 2, "key_width": 4, "layers": [0]},
+        {"product_keys.optimizer": "adamw"},
+    ),
+    ("deltanet", {"layers": [0], "heads": 1, "kernel": 2}, {}),
+]:
+    CHANGES |= {f"{section}.{key}": (value, ALONE | {section: {}} | needs) for key, value in values.items()}
 REFUSED = {
     "train.device": {"train.device": "tpu"},
     "fork.run": {"fork": {"run": "nobody", "step": 1}},
@@ -152,10 +184,7 @@ def every_setting_takes_effect(store, folder, keys=CHANGES):
             needs | {"interventions" if "interventions" in key else key: value}
         ), key
     assert all(refused(lambda changes=changes: outcome(changes)) for changes in REFUSED.values())
-    assert {key for key in known_keys(api.Settings) if "." in key} | {"corpus", "order", "seed"} == {
-        *CHANGES,
-        *REFUSED,
-    }
+    assert every_key() | {"corpus", "order", "seed"} == {*CHANGES, *REFUSED}
 
 
 def no_document_is_in_both_splits(store, folder):
@@ -206,7 +235,7 @@ def a_control_differs_only_in_its_memory(store, folder):
     api.train_with_control(small(**silent), "a")
     assert rows_of("a")[:2] == rows_of("a-control")[:2]
     gated = small(tables__injection="values", matrices__d=True)
-    whole, control = (GPT(each, 32).state_dict() for each in (gated, gated.without_memory()))
+    whole, control = (LanguageModel(each, 32).state_dict() for each in (gated, gated.without_memory()))
     assert all(torch.equal(weight, whole[name]) for name, weight in control.items())
 
 
@@ -215,7 +244,7 @@ def partial_is_not_finished_and_finished_stays(store, folder):
         raise KeyboardInterrupt
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(training, "store_occupancy", interrupt)
+        patch.setattr(running, "_store_occupancy", interrupt)
         api.train(small(), "a")
     assert api.runs()["state"].item() == "interrupted"
     api.train(small(), "a")
@@ -272,7 +301,7 @@ def with_controls_in_view(self, warehouse, runs=None, *options, init=Catalog.__i
 
 
 def nudging(model, *arguments, probe=trainer.probe, **options):
-    model.norm.bias.data += 1e-3
+    getattr(model, "func", model).__self__.backbone.norm.bias.data += 1e-3
     return probe(model, *arguments, **options)
 
 
@@ -310,11 +339,16 @@ BREAKS = [
         a_control_differs_only_in_its_memory,
         api.Settings,
         "without_memory",
-        lambda self: replace(self.without(*self.memories), seed=9),
+        lambda self: replace(self.without(*self.active), seed=9),
     ),
     (partial_is_not_finished_and_finished_stays, Catalog, "state", lambda *_: "finished"),
     (partial_is_not_finished_and_finished_stays, Warehouse, "check_free", lambda *_: None),
-    (only_the_same_work_is_reused, plan, "deciding", lambda settings: replace(settings, tables=api.Tables())),
+    (
+        only_the_same_work_is_reused,
+        plan,
+        "deciding",
+        lambda settings: replace(settings, memories=USUAL_MEMORIES),
+    ),
 ]
 
 

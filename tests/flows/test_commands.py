@@ -10,11 +10,10 @@ import zipfile
 
 import polars as pl
 import pytest
-from support import ROOT, gramgap, small
+from support import ROOT, every_key, gramgap, small
 
 from gramgap.flows import api
 from gramgap.flows.cli.main import app
-from gramgap.flows.config import known_keys
 from gramgap.queries.database import definitions
 from gramgap.warehouse.schemas import SCHEMAS
 
@@ -108,6 +107,13 @@ def test_questions_load_neither_torch_nor_prefect(store):
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
 
 
+def keys_of_memories():
+    """Each section of the page lists its own, and a memory with rows has those of all rows too."""
+    page = (ROOT / "docs/memories.md").read_text()
+    of_rows = re.findall(r"`(\w+)`", page.partition("## Rows")[2].partition("\n## ")[0])
+    return {*re.findall(r"\w+\.\w+", page), *(key for key in every_key() if key.partition(".")[2] in of_rows)}
+
+
 def test_the_docs_name_every_command_setting_view_and_column():
     def documented(page):
         return set(re.findall(r"[\w.-]*\w", (ROOT / "docs" / page).read_text()))
@@ -115,7 +121,7 @@ def test_the_docs_name_every_command_setting_view_and_column():
     commands = {command.callback.__name__.replace("_", "-") for command in app.registered_commands}
     views = {name for name, text in definitions().items() if "create view" in text}
     assert (commands | set(dir(api))) - documented("commands.md") == set()
-    assert {key for key in known_keys(api.Settings) if "." in key} - documented("settings.md") == set()
+    assert every_key() - documented("settings.md") - keys_of_memories() == set()
     assert views - documented("views.md") == set()
     assert {*SCHEMAS, *(column for table in SCHEMAS.values() for column in table)} - documented(
         "warehouse.md"

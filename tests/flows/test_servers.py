@@ -77,7 +77,7 @@ def test_our_server_leaves_the_users_prefect_alone_and_needs_no_proxy(store, tmp
     gramgap("reanalyze", cwd=tmp_path, env=env | behind(f"socks://{dead_proxy}"))
     assert [each.stat().st_size for each in databases] == [0] * 4
     assert {each.name for each in home.iterdir()} == {"prefect.db", "profiles.toml", "gramgap"}
-    assert len(completed_tasks(home)) == 1
+    assert completed_tasks(home) == ["probe what is missing"]
 
 
 def test_a_schedule_really_fires_behind_a_password_and_other_flows_use_a_named_server(store, dead_proxy):

@@ -5,7 +5,7 @@ import pytest
 from support import ROOT, rows_of, small, small_toml
 
 from gramgap.flows import api
-from gramgap.flows.api import training
+from gramgap.flows.studies.training import running as training
 
 
 def test_a_sweep_shares_controls_survives_a_failure_and_redoes_only_what_is_missing(

@@ -17,9 +17,9 @@ from torch import nn
 from gramgap.kernels.errors import GramgapError
 from gramgap.kernels.keys import Packing
 from gramgap.kernels.lookup import Counts
-from gramgap.models.settings import Tables
+from gramgap.models.memories.tables import Tables
+from gramgap.models.ngram_memory import NgramMemory
 from gramgap.models.table_optimizer import TableOptimizer
-from gramgap.models.tables import NgramMemory
 
 INPUTS = torch.randint(6, (4, 12), generator=torch.Generator().manual_seed(0))  # n-grams repeat
 

@@ -15,7 +15,7 @@ from tokenizers import Tokenizer, processors
 from torch import nn
 
 from gramgap.flows import api
-from gramgap.models.causality import require_causal
+from gramgap.models.checking.causality import require_causal
 from gramgap.models.foreign import Foreign
 from gramgap.warehouse.corpus import Corpus
 from gramgap.warehouse.files import fingerprint

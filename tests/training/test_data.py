@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import small
+from support import plan_of, small
 
 from gramgap.flows import api
-from gramgap.flows.training.plan import Plan
 from gramgap.models.sampling import sample_spans
 from gramgap.models.schedule import Schedule
 from gramgap.models.sequences import BlockRows, SlidingRows, Stream, Windows
@@ -60,7 +59,7 @@ def test_a_thinned_probe_takes_every_place_equally_often():
 def test_stored_rows_match_the_corpus(store, changes):
     settings = small(probe__trace=True, **changes)
     api.train(settings, "a")
-    corpus, n = Plan.of(store, settings).corpus, settings.order
+    corpus, n = plan_of(store, settings).corpus, settings.order
     documents = {split: corpus.split(split).tokens.reshape(-1, 24).tolist() for split in ("train", "val")}
     counts = Counter(tuple(each[pos - n : pos]) for each in documents["train"] for pos in range(n, 24))
     rows = api.sql("from losses union all from trace where step = 2 and r is not null")
@@ -69,7 +68,7 @@ def test_stored_rows_match_the_corpus(store, changes):
         assert target == text[pos]
         assert (context, r) == ((text[pos - n : pos], counts[tuple(context)]) if pos >= n else (None, None))
     if changes:
-        blocks = Plan.of(store, settings).dataset.training
+        blocks = plan_of(store, settings).data.dataset.training
         seen = Counter(tuple(corpus.train.tokens[place - n : place]) for place in blocks.occurrences)
         assert all(times == seen[tuple(context)] for context, times in rows["context", "seen"].rows())
 

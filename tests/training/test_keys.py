@@ -9,12 +9,14 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import pytest
-from support import ROOT, small
+from support import ROOT, plan_of, small
 
 from gramgap.flows import api
-from gramgap.flows.training.plan import Plan
+from gramgap.flows.config import as_config, with_changes
 from gramgap.models import identity, runtime
+from gramgap.models.changes import changes
 from gramgap.models.curriculum.settings import CurriculumSettings
+from gramgap.models.designs import built_in
 from gramgap.warehouse.files import dotted
 
 PINS = json.loads(Path(__file__).with_name("pinned_losses.json").read_text())
@@ -57,10 +59,17 @@ def test_the_curriculum_s_losses_are_those_of_its_declared_version(store, networ
     assert found == pytest.approx(pinned, rel=0.02), f"{MOVED}{json.dumps({network: found})}"
 
 
+def every_memory():
+    return with_changes(api.Settings(), {name: {} for name in built_in("memories")})
+
+
 def test_no_default_has_changed_its_meaning():
     """A setting at its default is not in the key, so another default needs another version."""
-    for name, settings in ("settings", api.Settings()), ("curriculum settings", CurriculumSettings()):
-        assert PINS[name].items() <= dict(dotted(json.loads(json.dumps(asdict(settings))))).items()
+    for name, settings in (
+        ("settings", as_config(every_memory())),
+        ("curriculum settings", asdict(CurriculumSettings())),
+    ):
+        assert PINS[name].items() <= dict(dotted(json.loads(json.dumps(settings)))).items()
 
 
 @pytest.mark.parametrize("name", ["LANGUAGE_MODEL", "CURRICULUM"])
@@ -75,7 +84,7 @@ def test_the_code_is_the_declared_one(name):
 def test_an_edit_to_the_model_makes_a_new_run_and_a_comment_does_not(store, tmp_path):
     for folder in "flows", "kernels", "models", "queries", "warehouse":
         shutil.copytree(ROOT / folder, tmp_path / "site/gramgap" / folder)
-    source = tmp_path / "site/gramgap/models/gpt.py"
+    source = tmp_path / "site/gramgap/models/backbones/gpt2.py"
 
     def train(name):
         program = f"import support; from gramgap.flows import api; api.train(support.small(), {name!r})"
@@ -86,7 +95,7 @@ def test_an_edit_to_the_model_makes_a_new_run_and_a_comment_does_not(store, tmp_
         ).row(0)
 
     api.train(small(), "released")
-    source.write_text("# A remark.\n" + source.read_text().replace("Causal attention", "Attention"))
+    source.write_text("# A remark.\n" + source.read_text().replace("A nanoGPT", "A GPT"))
     commented = train("commented")
     source.write_text(source.read_text().replace("F.gelu", "F.relu"))
     edited = train("edited")
@@ -102,8 +111,8 @@ def test_a_new_setting_at_its_default_changes_no_key():
     class Later(api.Tables):
         added: int = 0
 
-    assert identity.changes(Later(rows=5)) == identity.changes(api.Tables(rows=5)) == {"rows": 5}
-    assert identity.changes(Later(added=1)) == {"added": 1}
+    assert changes(Later(rows=5)) == changes(api.Tables(rows=5)) == {"rows": 5}
+    assert changes(Later(added=1)) == {"added": 1}
 
 
 def test_a_control_has_its_run_s_precision_on_any_machine(store, monkeypatch):
@@ -112,7 +121,7 @@ def test_a_control_has_its_run_s_precision_on_any_machine(store, monkeypatch):
 
     machine(False)
     api.train(small().without_memory(), "float32-control")
-    assert Plan.of(store, small()).id == Plan.of(store, small(train__precision="float32")).id
+    assert plan_of(store, small()).id == plan_of(store, small(train__precision="float32")).id
     machine(True)
     api.train(small(), "a")
     machine(False)
@@ -126,7 +135,7 @@ def test_a_control_has_its_run_s_precision_on_any_machine(store, monkeypatch):
 
 
 def test_a_study_is_planned_once(store, monkeypatch):
-    from gramgap.flows.training import data
+    from gramgap.flows.studies.training import data
 
     drawn, draw = [], data.text_dataset
     monkeypatch.setattr(data, "text_dataset", lambda *given: drawn.append(1) or draw(*given))
@@ -137,16 +146,18 @@ def test_a_study_is_planned_once(store, monkeypatch):
 def test_clipping_caps_the_backbone_s_gradient(store):
     import torch
 
-    from gramgap.models.gpt import GPT
+    from gramgap.models.model import LanguageModel
     from gramgap.models.runtime import Runtime, in_turn
     from gramgap.models.trainer import Trainer
 
     norms = []
     for clip in None, 0.01:
-        plan = Plan.of(store, small(train__clip=clip))
-        trainer = Trainer(GPT(plan.settings, 32), plan.dataset, Runtime.choose(plan.settings.train))
+        plan = plan_of(store, small(train__clip=clip))
+        trainer = Trainer(
+            LanguageModel(plan.settings, 32), plan.data.dataset, Runtime.choose(plan.settings.train)
+        )
         trainer.learn(1, in_turn)
-        norms.append(float(torch.nn.utils.get_total_norm([each.grad for each in trainer.backbone])))
+        norms.append(float(torch.nn.utils.get_total_norm([each.grad for each in trainer.optimizers.dense])))
     assert norms[0] > 0.1 and norms[1] == pytest.approx(0.01, rel=1e-3)
     full = api.configure("full").train
     assert full == replace(full, warmup=700, decay=(700, 2000), clip=1.0)

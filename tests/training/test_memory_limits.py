@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from gramgap.flows.training.memory import available_memory
+from gramgap.warehouse.free_memory import available_memory
 
 MACHINE = 10_000
 UNLIMITED_V1 = 9223372036854771712

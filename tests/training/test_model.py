@@ -1,7 +1,5 @@
 """The specialised parts against plain torch, and what no position may know."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -9,36 +7,41 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
+from gramgap.flows import api
 from gramgap.kernels.count import count
 from gramgap.kernels.rows import gather_contexts, hash_rows
 from gramgap.models import head, table_optimizer
-from gramgap.models.batch import make_batch
-from gramgap.models.gpt import GPT, attend
-from gramgap.models.matrices import decayed_reads
+from gramgap.models.attention import attend
+from gramgap.models.batch import Needs, contexts_of, make_examples
+from gramgap.models.hashing import hash_portable
+from gramgap.models.memories.matrices import decayed_reads
+from gramgap.models.memories.tables import Tables
+from gramgap.models.model import LanguageModel
+from gramgap.models.muon import Muon
+from gramgap.models.ngram_memory import NgramMemory
 from gramgap.models.sequences import Stream, Windows
-from gramgap.models.settings import Matrices, Model, Settings, Tables
-from gramgap.models.tables import NgramMemory
 
-BASE = Settings(model=Model(2, 2, 16, 24), tables=Tables(rows=64))
-BOTH = Matrices(d=True, c=True)
-VARIANTS = {
-    "input": BASE,
-    "values": replace(BASE, tables=Tables((2, 3, 3), 64, 2, injection="values", layer=1)),
-    "after attention": replace(BASE, tables=Tables(rows=64, injection="after_attention")),
-    "matrices": replace(BASE, matrices=BOTH),
-    "matrix variants": replace(BASE, matrices=replace(BOTH, gate=True, qk_norm=True, value_projection=True)),
+BASE = {"model": {"layers": 2, "width": 16, "length": 24}, "tables.rows": 64}
+BOTH = {"matrices.d": True, "matrices.c": True}
+CHANGES = {
+    "input": {},
+    "values": {"tables": {"orders": [2, 3, 3], "hashes": 2, "injection": "values", "layer": 1}},
+    "after attention": {"tables.injection": "after_attention"},
+    "matrices": BOTH,
+    "matrix variants": BOTH | {"matrices": {"gate": True, "qk_norm": True, "value_projection": True}},
 }
+VARIANTS = {name: api.configure("tiny", changes=BASE | changes) for name, changes in CHANGES.items()}
 
 
 def losses_of(model, tokens, rows=(0, 1)):
     windows = Windows.whole(Stream(tokens, np.array([0, 30, len(tokens)]), 20), 24)
-    return model(make_batch(windows, np.array(rows), model.order, torch.device("cpu"))).losses
+    return model.score(make_examples(windows, np.array(rows), torch.device("cpu"), model.needs)).losses
 
 
 @pytest.mark.parametrize("name", VARIANTS)
 @torch.no_grad()
 def test_no_token_influences_an_earlier_loss_or_its_own_prediction(name):
-    model, tokens = GPT(VARIANTS[name], 20), np.random.default_rng(0).integers(0, 20, 48)
+    model, tokens = LanguageModel(VARIANTS[name], 20), np.random.default_rng(0).integers(0, 20, 48)
     before = losses_of(model, tokens)
     for place in 0, 7, 24, 31, 46:
         each_token = torch.stack(
@@ -52,7 +55,7 @@ def test_no_token_influences_an_earlier_loss_or_its_own_prediction(name):
 
 @torch.no_grad()
 def test_a_loss_does_not_depend_on_its_batch():
-    model, tokens = GPT(VARIANTS["matrices"], 20), np.random.default_rng(0).integers(0, 20, 120)
+    model, tokens = LanguageModel(VARIANTS["matrices"], 20), np.random.default_rng(0).integers(0, 20, 120)
     torch.testing.assert_close(losses_of(model, tokens, range(4)), losses_of(model, tokens, range(5))[:96])
 
 
@@ -64,15 +67,18 @@ def test_attention_is_torch_s(length):
 
 @pytest.mark.parametrize("softmax", [head.softmax_compiled, head.softmax_portable])
 @pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-4), (True, 0.15)])
-def test_the_chunked_head_is_cross_entropy(softmax, bfloat16, tolerance, monkeypatch):
+@pytest.mark.parametrize("cap", [None, 3.0, 15.0])
+def test_the_chunked_head_is_cross_entropy(cap, softmax, bfloat16, tolerance, monkeypatch):
     monkeypatch.setattr(head, "softmax_compiled", softmax)
     monkeypatch.setitem(head.CHUNK_LOGITS, "cpu", 1)
     torch.manual_seed(0)
     hidden, weight = torch.randn(150, 8, requires_grad=True), torch.randn(37, 8, requires_grad=True)
     targets = torch.randint(37, (150,))
-    expected = F.cross_entropy(hidden @ weight.T, targets, reduction="none")
+    logits = hidden @ weight.T
+    expected = F.cross_entropy(cap * (logits / cap).tanh() if cap else logits, targets, reduction="none")
     with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
-        total, losses = head.head_losses(hidden, weight, targets)
+        total, losses, guessed = head.head_losses(hidden, weight, targets, cap, guess=True)
+    assert guessed.any() and (bfloat16 or guessed.equal(logits.argmax(1) == targets))
     ours, theirs = (torch.autograd.grad(loss / 3, [hidden, weight]) for loss in (total, expected.sum()))
     torch.testing.assert_close([losses, *ours], [expected, *theirs], atol=tolerance, rtol=0)
 
@@ -147,14 +153,43 @@ def test_hashes_spread_evenly_and_read_only_their_order():
     assert (rows != hash_rows(contexts, 2, 2, 50, 1)).mean() > 0.95
 
 
+@given(st.integers(1, 9), st.integers(1, 3), st.sampled_from([1, 999, 1 << 31]), st.integers(0, 1 << 32))
+def test_every_device_hashes_alike(order, hashes, rows, seed):
+    contexts = torch.randint(-1, (1 << 31) - 1, (3, 20, order), generator=torch.Generator().manual_seed(seed))
+    assert hash_portable(contexts, rows, seed, hashes).equal(api.hash_rows(contexts, rows, seed, hashes))
+
+
+def test_contexts_from_inputs_are_those_of_training():
+    stream = Stream(np.arange(20), np.array([0, 7, 8, 20]), 99)
+    examples = make_examples(Windows.whole(stream, 20), np.arange(1), torch.device("cpu"), Needs(4))
+    assert contexts_of(examples.inputs, 4, 99, 99).equal(examples.contexts)
+
+
+def test_muon_steps_as_torch_s_does():
+    torch.manual_seed(0)
+    initial = [torch.randn(shape) for shape in [(8, 24), (24, 8), (8, 24), (8, 8)]]
+    ours, theirs = ([each.clone().requires_grad_() for each in initial] for _ in range(2))
+    optimizers = Muon([{"params": ours, "lr": 0.1, "weight_decay": 0.2}]), torch.optim.Muon(theirs, 0.1, 0.2)
+    for _ in range(5):
+        for one, other in zip(ours, theirs, strict=True):
+            one.grad = torch.randn_like(one)
+            other.grad = one.grad.clone()
+        for optimizer in optimizers:
+            optimizer.step()
+    torch.testing.assert_close(ours, theirs, atol=0.006, rtol=0)  # torch's iterates in bfloat16
+    assert all((one - first * 0.98**5).abs().max() > 0.1 for one, first in zip(ours, initial, strict=True))
+
+
 def test_exact_rows_never_collide_and_rare_contexts_get_none():
     tokens = np.array([1, 2, 1, 2, 1, 3, 4, 0])
     counts = {2: count(tokens, np.array([0, 8]), 2, 5)}
     contexts = np.array([[1, 2], [2, 1], [1, 3], [3, 4], [4, 4]], np.int32)
     for min_r, expected in (0, [0, 2, 1, 3, -1]), (2, [0, 1, -1, -1, -1]):
         (table,) = NgramMemory(4, Tables((2,), addressing="exact", min_r=min_r), counts=counts).tables
-        assert table.rows(contexts).ravel().tolist() == expected
-        assert (table(contexts[None])[0] == 0).all(1).tolist() == [row < 0 for row in expected]
+        assert table.allowed(contexts).tolist() == expected
+        assert (table(torch.from_numpy(contexts)[None])[0] == 0).all(1).tolist() == [
+            row < 0 for row in expected
+        ]
 
 
 def test_the_drop_in_memory_stops_at_a_separator():

@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
-from support import ingest_ids, rows_of, small
+from support import ingest_ids, plan_of, rows_of, small
 
 from gramgap.flows import api
-from gramgap.flows.training.plan import Plan
 from gramgap.warehouse.runs import read_checkpoint
 
 
@@ -18,7 +17,7 @@ def weights(store, run, step, part):
 
 @pytest.mark.parametrize(
     ("action", "still", "moving"),
-    [("freeze_tables", "memory", "blocks"), ("freeze_backbone", "blocks", "memory")],
+    [("freeze_tables", "memories", "backbone"), ("freeze_backbone", "backbone", "memories")],
 )
 def test_a_frozen_part_stays_as_it_was(store, action, still, moving):
     api.train(small(interventions=[{"action": action, "epoch": 1}], train__checkpoints=[7]), "a")
@@ -36,7 +35,7 @@ def test_reset_tables_and_masked_rows(store):
         ),
         "reset",
     )
-    assert weights(store, "reset", 7, "memory").any() and not weights(store, "reset", 14, "memory").any()
+    assert weights(store, "reset", 7, "memories").any() and not weights(store, "reset", 14, "memories").any()
     exact = {
         "tables__addressing": "exact",
         "tables__rows": 1 << 14,
@@ -45,15 +44,15 @@ def test_reset_tables_and_masked_rows(store):
     }
     settings = small(**exact, interventions=[{"action": "mask_rows", "step": 0, "r": [2, 3]}])
     api.train(settings, "masked")
-    r = Plan.of(store, settings).table_counts()[3].r
+    r = plan_of(store, settings).data.text.counts(3).r
     assert np.array_equal(
-        weights(store, "masked", 14, "memory").reshape(-1, 16)[:-1].any(1), (r < 2) | (r > 3)
+        weights(store, "masked", 14, "memories").reshape(-1, 16)[:-1].any(1), (r < 2) | (r > 3)
     )
 
 
 def test_replay_repeats_an_order_and_reshuffle_changes_it(store):
     changes = [{"action": "replay", "epoch": 1}, {"action": "reshuffle", "epoch": 2}]
-    schedule = Plan.of(store, small(train__epochs=3, interventions=changes)).schedule
+    schedule = plan_of(store, small(train__epochs=3, interventions=changes)).schedule
     assert schedule.rows(1).tolist() == schedule.rows(8).tolist() != schedule.rows(15).tolist()
 
 

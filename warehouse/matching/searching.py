@@ -72,6 +72,14 @@ def longest_runs(corpus: Corpus, text: np.ndarray, aim: Aim, jobs: Jobs) -> Long
     return longest
 
 
+def in_copied_runs(corpus: Corpus, ids: np.ndarray, shortest: int, jobs: Jobs) -> np.ndarray:
+    """Whether each token lies in a run of `shortest` or more that a train document holds."""
+    text = np.concatenate([[BORDER], ids, [BORDER]]).astype(np.int32)
+    after_each = longest_runs(corpus, text, Aim(), jobs).anywhere[2:-1]
+    ends_one = np.minimum(after_each, np.arange(1, len(ids) + 1)) >= shortest  # a border is no token
+    return np.convolve(ends_one, np.ones(shortest))[shortest - 1 :] > 0
+
+
 def _searches(corpus: Corpus, text: np.ndarray, aim: Aim) -> Iterator[Search]:
     path, dtype = corpus.artefact.path(tokens_file("train")), token_dtype(corpus.vocab_size)
     train = corpus.train

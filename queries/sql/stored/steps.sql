@@ -25,11 +25,7 @@ norms as (
     select
         run,
         step,
-        max(rms) filter (split = 'train' and pathway = 'bigram') as bigram_rms,
-        max(rms) filter (split = 'train' and pathway = 'trigram') as trigram_rms,
         max(rms) filter (split = 'train' and pathway = 'total') as total_rms,
-        max(rms) filter (split = 'val' and pathway = 'bigram') as val_bigram_rms,
-        max(rms) filter (split = 'val' and pathway = 'trigram') as val_trigram_rms,
         max(rms) filter (split = 'val' and pathway = 'total') as val_total_rms
     from injections
     group by run, step

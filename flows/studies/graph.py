@@ -1,0 +1,83 @@
+"""Steps, and the runner that does them in this process. They pass names and ids, never arrays."""
+
+import errno
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, TypeVar
+
+from ...kernels.errors import GramgapError
+from ...warehouse.jobs import Map
+from .. import progress
+
+T = TypeVar("T")
+Kind = Literal["ingest", "plan", "count", "train", "probe", "report"]
+Outcome = Callable[[], Any]  # waits for a step, then gives its result or raises its error
+
+RETRY_SECONDS = 1, 5
+LASTING = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EPERM, errno.EROFS}  # no retry helps
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    kind: Kind
+    subject: str
+    work: Callable[[], Any]
+    needs: Sequence["Step"] = ()
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind} {self.subject}"
+
+
+class Runner:
+    """One step after another, on this thread, where Ctrl-C reaches the trainer."""
+
+    map: Map = map  # for the jobs of a step that counts or matches
+
+    def start(self, step: Step) -> Outcome:
+        result = retried(step.work)
+        return lambda: result
+
+    def do(self, kind: Kind, subject: str, work: Callable[[], T]) -> T:
+        return self.start(Step(kind, subject, work))()
+
+    def run(self, steps: Iterable[Step], keep_going: bool = False) -> dict[Step, Outcome]:
+        """Each step comes after its needs. With `keep_going`, a failure stops only the steps that need it."""
+        outcomes: dict[Step, Outcome] = {}
+        for step in steps:
+            try:
+                for need in step.needs:
+                    outcomes[need]()
+                outcomes[step] = self.start(step)
+            except Exception as error:
+                if not keep_going:
+                    raise
+                progress.note(f"{step.name} failed: {reason(error)}")
+                outcomes[step] = partial(_fail, error)
+        return outcomes
+
+
+IN_PROCESS = Runner()
+
+
+def retried(work: Callable[[], T]) -> T:
+    """Shared disks fail for a moment. Finished work is reused, and training goes on from its checkpoint."""
+    for seconds in RETRY_SECONDS:
+        try:
+            return work()
+        except OSError as error:
+            if error.errno in LASTING:
+                raise
+            progress.note(f"{error}. Trying again in {seconds} s.")
+        time.sleep(seconds)
+    return work()
+
+
+def reason(error: Exception) -> str:
+    return str(error) if isinstance(error, GramgapError) else repr(error)
+
+
+def _fail(error: Exception) -> None:
+    raise error

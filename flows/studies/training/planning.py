@@ -1,0 +1,135 @@
+"""Refuse a run that cannot be done, before anything of it is written."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from ....kernels.errors import GramgapError, require
+from ....models.checking.own import check_model
+from ....models.runtime import Runtime
+from ....models.settings import MEMORY_ACTIONS, Settings
+from ....warehouse.corpus import Corpus
+from ....warehouse.files import differing
+from ....warehouse.layout import writer_lock
+from ....warehouse.outdated import full_config, has_old_probe, old_probe_notice
+from ....warehouse.relations import check_control
+from ....warehouse.runs import checkpoints, is_finished
+from ....warehouse.store import Artefact, Warehouse
+from ...sweep import Member
+from .data import RunData, data_settings
+from .estimate import estimate
+from .fork import shared_past
+from .plan import Plan
+
+NOT_IN_KEY = ("corpus", "builtin.", "data.tokens", "fork", "train.precision")
+
+
+class Named(NamedTuple):
+    name: str
+    plan: Plan
+    record: dict[str, Any]  # what is said of the name
+
+
+@dataclass
+class Planner:
+    """Runs that read the same data share it, and a design is checked once for all of its seeds."""
+
+    warehouse: Warehouse
+    data: dict[tuple[str, Settings], RunData] = field(default_factory=dict)
+    checked: set[str] = field(default_factory=set)
+    planned: dict[str, Plan] = field(default_factory=dict)
+
+    def runs_of(self, member: Member, corpus: str, with_control: bool) -> list[Named]:
+        settings, name, control = member.settings, member.name, member.control
+        check_control(name, control)
+        plan = self.plan(settings, corpus, [name, settings.fork and settings.fork.run, control])
+        said = {"control": control, "axes": member.axes}
+        runs = [
+            Named(name, self.vet(plan, name), {key: each for key, each in said.items() if each is not None})
+        ]
+        if control and with_control:
+            runs.append(
+                Named(control, self.vet(replace(plan, settings=settings.without_memory()), control), {})
+            )
+        return runs
+
+    def plan(self, settings: Settings, corpus: str, alongside: Sequence[str | None] = ()) -> Plan:
+        """An automatic precision is that of the first of the runs `alongside` that has begun.
+
+        So a run, its control and its forks agree, on whichever machines they are trained.
+        """
+        precision = Runtime.choose(settings.train).precision
+        if settings.train.precision == "auto":
+            begun = filter(None, map(self._begun, alongside))
+            precision = next(
+                (run["runtime"]["precision"] for run in begun if "runtime" in run.manifest), precision
+            )
+        key = corpus, data_settings(settings)
+        if key not in self.data:
+            self.data[key] = RunData.of(self.warehouse, key[1], Corpus.open(self.warehouse, corpus))
+        return Plan(settings, self.data[key], precision)
+
+    def vet(self, plan: Plan, name: str) -> Plan:
+        warehouse, fork = self.warehouse, plan.settings.fork
+        if name in self.planned and self.planned[name].id == plan.id:
+            return self.planned[name]
+        self._check_name(plan, name)
+        if not is_finished(warehouse, plan.id) and not warehouse.is_locked(writer_lock(plan.id)):
+            self.check(plan)  # a live run's own writer would hold the memory
+        if fork and fork.run not in self.planned and not ((run := self._begun(name)) and checkpoints(run)):
+            shared_past(plan)
+        self.planned[name] = plan
+        return plan
+
+    def check(self, plan: Plan) -> list[str]:
+        """The checks of its model that were made now."""
+        if plan.variant in self.checked:
+            return []
+        model, settings = plan.sketch(), plan.resolved
+        for action in (each.action for each in settings.interventions if each.action in MEMORY_ACTIONS):
+            require(
+                action in model.actions, f"{action} would have no effect: no memory here can carry it out."
+            )
+        estimate(self.warehouse, model, plan.corpus).check()
+        _ = plan.schedule  # checks the steps that the settings name
+        passed = check_model(
+            settings, plan.corpus.vocab_size, plan.data.text, plan.data.dataset.training, plan.runtime
+        )
+        self.checked.add(plan.variant)
+        return passed
+
+    def _begun(self, name: str | None) -> Artefact | None:
+        warehouse = self.warehouse
+        is_there = (
+            name
+            and warehouse.has_name("runs", name)
+            and warehouse.has("runs", warehouse.record("runs", name)["id"])
+        )
+        return warehouse.named("runs", name) if name and is_there else None
+
+    def _check_name(self, plan: Plan, name: str) -> None:
+        try:
+            self.warehouse.check_free("runs", name, plan.id)
+        except GramgapError:
+            if (run := self._begun(name)) and run["study"] == "frequency":
+                raise GramgapError(_why_not(plan, name, run)) from None
+            raise
+
+
+def _why_not(plan: Plan, name: str, run: Artefact) -> str:
+    if has_old_probe(run):
+        return f"{old_probe_notice(name, run)}\nOr repeat this command with another --name."
+    ours, sources = plan.facts(), run.manifest.get("sources", {})
+    causes = [key for key in differing(ours["config"], full_config(run)) if not key.startswith(NOT_IN_KEY)]
+    others = {
+        "train.precision": plan.precision != run["runtime"]["precision"],
+        "its corpus or token budget": plan.corpus.id != run["corpus_id"],
+        "the model's code": ours["code"] != run["code"],
+        **{f"the code of {section}": True for section in differing(ours["sources"], sources)},
+    }
+    causes += [cause for cause, holds in others.items() if holds]
+    return (
+        f"The run {name!r} was made from other inputs or settings: it differs in {', '.join(causes)}. "
+        f"Choose another name, or remove it with `gramgap rm {shlex.quote(name)}`."
+    )

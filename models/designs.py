@@ -1,0 +1,152 @@
+"""From a name in a config to a class and its settings. Torch is loaded only when a class is asked for."""
+
+import inspect
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import MISSING, dataclass, field, fields, is_dataclass, replace
+from functools import lru_cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Literal, get_type_hints
+
+from ..kernels.errors import GramgapError, require
+from .sections import MemorySettings, default_of
+from .sources import Source, at_line
+
+Kind = Literal["memories", "backbones"]
+REQUIRED = MISSING  # the default of a setting that has none
+
+
+def built_in(kind: Kind) -> list[str]:
+    return sorted(path.stem for path in Path(__file__).with_name(kind).glob("[!_]*.py"))
+
+
+@dataclass(frozen=True)
+class Design:
+    """A class, with the type and the default of each of its settings."""
+
+    module: type[Any]
+    types: dict[str, Any]
+    defaults: dict[str, Any]
+    section: type[Any] | None  # the dataclass that it takes its settings in, if it does
+
+
+@dataclass(frozen=True)
+class Part:
+    """A memory or a backbone, as a config asks for it."""
+
+    use: str  # a built-in design's name, or `file.py:Class`, or `module:Class`
+    changes: Mapping[str, Any] = field(default_factory=dict, hash=False)  # from its defaults
+    source: Source | None = field(default=None, repr=False)
+    kind: Kind = "memories"
+
+    @classmethod
+    def find(cls, use: str, kind: Kind) -> "Part":
+        """At its defaults. A user's code is read, but not yet run."""
+        if use in built_in(kind):
+            return cls(use, kind=kind)
+        where, _, name = use.rpartition(":")
+        require(
+            bool(where) and name.isidentifier(),
+            f"{use!r} is none of the built-in {kind} ({', '.join(built_in(kind))}). "
+            "Name one of your own as file.py:Class, or module:Class.",
+        )
+        return cls(use, source=Source.read(where), kind=kind)
+
+    @property
+    def design(self) -> Design:
+        return _design(self.use, self.source, self.kind)
+
+    @property
+    def code(self) -> str:
+        """What stands for the design in a run's key."""
+        return f"{self.use.rpartition(':')[2]} {self.source.digest}" if self.source else self.use
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return self.design.defaults | dict(self.changes)
+
+    @property
+    def settings(self) -> MemorySettings:
+        """What the design knows of its own settings. One that takes keywords knows nothing."""
+        settings = self.design.section(**self.changes) if self.design.section else None
+        return settings if isinstance(settings, MemorySettings) else MemorySettings()
+
+    def changed(self, changes: Mapping[str, Any]) -> "Part":
+        defaults, changes = self.design.defaults, {**self.changes, **changes}
+        return replace(self, changes={key: value for key, value in changes.items() if value != defaults[key]})
+
+    def reset(self, keys: Collection[str]) -> "Part":
+        return replace(self, changes={key: value for key, value in self.changes.items() if key not in keys})
+
+    def build(self, shape: Any) -> Any:
+        design = self.design
+        if design.section:
+            return design.module(shape, design.section(**self.changes))
+        return design.module(shape, **self.changes)
+
+    def fault(self, function: Callable[..., Any], cause: str) -> GramgapError:
+        return _fault(self.source, function, cause)
+
+
+def sources_of(parts: Iterable[Part]) -> list[Source]:
+    return [part.source for part in parts if part.source]
+
+
+@lru_cache(maxsize=64)
+def _design(use: str, source: Source | None, kind: Kind) -> Design:
+    from .interface import Backbone, Memory
+
+    base, forward = (Memory, "site, hidden, batch") if kind == "memories" else (Backbone, "batch, read")
+    if source is None:
+        home = import_module(f".{kind}.{use}", __package__)
+        (module,) = (each for each in _subclasses(home, base).values() if each.__module__ == home.__name__)
+        return _described(module, None)
+    with source.imported() as home:
+        name, offered = use.rpartition(":")[2], _subclasses(home, base)
+        if name not in offered:
+            has = f"It has {', '.join(offered)}." if offered else f"Write class {name}(api.{base.__name__})."
+            raise GramgapError(f"{source.path} has no {name} that is an api.{base.__name__}. {has}")
+        module = offered[name]
+        if module.forward is base.forward or not _accepts(module.forward, 2 + forward.count(",")):
+            raise _fault(source, module.forward, f"{name} needs a method forward(self, {forward}).")
+        return _described(module, source)
+
+
+def _subclasses(home: object, base: type) -> dict[str, type[Any]]:
+    classes = inspect.getmembers(home, inspect.isclass)
+    return {name: each for name, each in classes if issubclass(each, base) and each is not base}
+
+
+def _accepts(function: Callable[..., Any], arguments: int) -> bool:
+    try:
+        inspect.signature(function).bind(*range(arguments))
+    except TypeError:
+        return False
+    return True
+
+
+def _described(module: type[Any], source: Source | None) -> Design:
+    parameters = list(inspect.signature(module.__init__).parameters.values())[1:]
+    if not parameters or parameters[0].name != "shape":
+        cause = f"{module.__name__} needs a constructor __init__(self, shape, ...), with its settings last."
+        raise _fault(source, module.__init__, cause)
+    try:
+        types = get_type_hints(module.__init__)
+    except NameError as error:
+        raise _fault(source, module.__init__, f"An annotation cannot be read: {error}.") from error
+    named = [each for each in parameters[1:] if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    section: Any = types.get("settings") if [each.name for each in named] == ["settings"] else None
+    if isinstance(section, type) and is_dataclass(section):
+        defaults = {each.name: default_of(each) for each in fields(section)}
+        return Design(module, get_type_hints(section), defaults, section)
+    defaults = {each.name: REQUIRED if each.default is each.empty else each.default for each in named}
+    return Design(module, {name: types.get(name, Any) for name in defaults}, defaults, None)
+
+
+def _fault(source: Source | None, function: Callable[..., Any], cause: str) -> GramgapError:
+    """With the line where the function is defined, if it is the user's."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    for file in source.files.values() if source else ():
+        if code and code.co_filename == file.path:
+            return GramgapError(at_line(file, code.co_firstlineno, cause))
+    return GramgapError(f"{cause}\n  {source.path}" if source else cause)

@@ -1,0 +1,207 @@
+"""A language model: a backbone, and the memories that add their reads at its sites."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ..kernels.errors import require
+from .batch import Examples, LookedUp, Needs, Output, contexts_of, send
+from .building import build_backbone, build_memory, rows_in
+from .designs import Part, sources_of
+from .head import capped, head_losses
+from .interface import Batch, Head, Memory, Shape, Text
+from .settings import ROW_ACTIONS, Intervention, Settings
+from .sources import blaming
+
+TOTAL, EMBEDDING = "total", "embedding"  # in the norms, beside the pathways
+
+
+class LanguageModel(nn.Module):
+    """Call it on [batch, length] ids for logits. `start` is the id that stands before a document."""
+
+    def __init__(self, settings: Settings, vocab_size: int, text: Text | None = None) -> None:
+        super().__init__()
+        size, self.settings, self.start = settings.model, settings, vocab_size
+        self.shape = Shape(
+            size.width, size.layers, size.heads, size.length, vocab_size + 1, settings.seed, text
+        )
+        self.backbone = build_backbone(size.backbone, self.shape)
+        self.memories = nn.Module()  # a ModuleDict would refuse a section that is called `values` or `keys`
+        for name, part in settings.active.items():
+            self.memories._modules[name] = build_memory(name, part, self.shape)
+        # An audit hooks these, to take a memory's read away at one site or at all.
+        self.taps = {
+            name: {site: nn.Identity() for site in each.sites} for name, each in self.by_name.items()
+        }
+        self.order = max((each.order for each in self.by_name.values()), default=1)
+        self.stateless = all(each.stateless for each in (self.backbone, *self.by_name.values()))
+
+    @property
+    def by_name(self) -> dict[str, Memory]:
+        return self.memories._modules  # type: ignore[return-value]
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(self.order, self._look_up)
+
+    @property
+    def head(self) -> Head:
+        return Head(getattr(self.backbone, "norm", lambda state: state), self.backbone.head.weight)  # type: ignore
+
+    @property
+    def actions(self) -> set[str]:
+        """The interventions on memories that it can carry out."""
+        own = {action for memory in self.by_name.values() for action in memory.actions}
+        return own | set(ROW_ACTIONS if rows_in(self.memories) else ())
+
+    def blaming(self) -> AbstractContextManager[None]:
+        return blaming(sources_of(self.settings.parts.values()))
+
+    def pathway_name(self, memory: str, part: str) -> str:
+        """The parts of a built-in memory, in the section of its own name, go by their bare names."""
+        return part if self.settings.memories[memory].use == memory else f"{memory}.{part}"
+
+    def pathways(self) -> dict[str, list[nn.Module]]:
+        """Each name that an audit can disable, with the modules whose outputs are its reads."""
+        named: dict[str, list[nn.Module]] = {}
+        for name, memory in self.by_name.items():
+            named |= {self.pathway_name(name, part): each for part, each in memory.pathways().items()}
+            named[name] = list(self.taps[name].values())
+            named |= {f"{name}.{site}": [tap] for site, tap in self.taps[name].items()}
+        return named
+
+    def usual_pathways(self) -> list[str]:
+        """Each memory, its parts or else its sites, and all memories together. None has two names."""
+        named, usual, wholes = self.pathways(), [], []
+        for name, memory in self.by_name.items():
+            parts = [self.pathway_name(name, part) for part in memory.pathways()]
+            whole = [each for each in parts if "." not in each] or [name]
+            usual += (
+                parts if name not in whole else [name, *(parts or (f"{name}.{at}" for at in memory.sites))]
+            )
+            wholes += whole
+        distinct = {tuple(named[name]): name for name in reversed(usual)}.values()
+        return list(dict.fromkeys([*(name for name in usual if name in distinct), "+".join(wholes)]))
+
+    def intervene(self, past: Sequence[Intervention]) -> None:
+        with self.blaming():
+            for memory in self.by_name.values():
+                memory.intervene(past)
+
+    def reset_rows(self) -> None:
+        """To what each memory's constructor made of them."""
+        for name, memory in self.by_name.items():
+            if rows_in(memory):
+                fresh = build_memory(name, self.settings.memories[name], self.shape)
+                for ours, initial in zip(rows_in(memory), rows_in(fresh), strict=True):
+                    ours.weight.detach().copy_(initial.weight.detach())
+
+    def score(self, examples: Examples, guess: bool = False) -> Output:
+        reading, head = Reading(self, examples), self.head
+        states = examples.pick(reading.last_states())
+        loss, losses, guessed = head_losses(
+            states, head.weight, examples.targets, self.backbone.logit_cap, guess
+        )
+        return Output(loss, losses, reading.squares, guessed)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """Logits of the token after each input, [batch, length, vocabulary + 1]. The last is `start`'s."""
+        return self.logits(self.states(inputs))
+
+    def states(self, inputs: Tensor) -> Tensor:
+        """What the head reads."""
+        return Reading(self, self.examples_of(inputs)).last_states()[:, : inputs.shape[1]]
+
+    def examples_of(self, inputs: Tensor) -> Examples:
+        """Padded, so that every module sees whole windows, as in training. Their targets mean nothing."""
+        length = self.shape.length
+        require(
+            inputs.dim() == 2 and 0 < inputs.shape[1] <= length,
+            f"This model reads [batch, length] ids, at most {length:,} at a time, not {list(inputs.shape)}.",
+        )
+        padded = F.pad(inputs.long(), (0, length - inputs.shape[1]), value=self.start)
+        contexts, resets = contexts_of(padded, self.order, self.start, self.start), padded == self.start
+        resets[:, 0] = True
+        looked_up = self._look_up(contexts.cpu().numpy().astype(np.int32), inputs.device)
+        return Examples(contexts, resets, None, padded.flatten(), np.empty(0), looked_up)
+
+    def logits(self, states: Tensor) -> Tensor:
+        return capped(F.linear(states, self.head.weight[: self.shape.vocab_size]), self.backbone.logit_cap)
+
+    def _look_up(self, contexts: np.ndarray, device: torch.device) -> LookedUp:
+        with self.blaming():
+            found = {name: each.look_up(contexts[..., -each.order :]) for name, each in self.by_name.items()}
+        return {name: {key: send(each, device) for key, each in found[name].items()} for name in found}
+
+
+class Reading:
+    """One forward pass. It is the `read` that the backbone calls at each site."""
+
+    def __init__(self, model: LanguageModel, examples: Examples) -> None:
+        self.model, self.examples = model, examples
+        self.squares: dict[str, Tensor] = {}
+        self.batch = Batch(examples.inputs, examples.resets, examples.contexts[..., -1:], head=model.head)
+        self.batches = {
+            name: replace(
+                self.batch,
+                contexts=examples.contexts[..., -memory.order :],
+                kept=dict(examples.looked_up.get(name, {})),
+                watch=partial(self._watch_part, name),
+            )
+            for name, memory in model.by_name.items()
+        }
+        self.has_parts: set[str] = set()
+
+    def last_states(self) -> Tensor:
+        model, part = self.model, self.model.settings.model.backbone
+        with model.blaming():
+            states = model.head.norm(self._checked(part, "", model.backbone(self.batch, self)))
+        for name, taps in model.taps.items():
+            if missed := [site for site in taps if site not in self.batch.hidden]:
+                cause = f"The backbone never calls read({missed[0]!r}, ...), where {name} adds its read."
+                raise part.fault(part.design.module.forward, cause)
+        return states
+
+    def __call__(self, site: str, hidden: Tensor, onto: Tensor | None = None) -> Tensor:
+        self.batch.hidden[site], reads = hidden, []
+        if site == "input":
+            self._watch(EMBEDDING, hidden)
+        for name, memory in self.model.by_name.items():
+            if tap := self.model.taps[name].get(site):
+                read = memory(site, hidden, self.batches[name])
+                reads.append(tap(self._checked(self.model.settings.memories[name], f" at {site}", read)))
+                if name not in self.has_parts:
+                    self._watch(name, reads[-1])
+        if not reads:
+            return hidden if onto is None else onto
+        self._watch(TOTAL, total := sum(reads[1:], reads[0]))
+        return hidden + total if onto is None else onto + total.to(onto.dtype)
+
+    def _checked(self, part: Part, where: str, given: object) -> Tensor:
+        wanted = [*self.batch.inputs.shape, self.model.shape.width]
+        if isinstance(given, Tensor) and list(given.shape) == wanted and given.is_floating_point():
+            return given
+        what = (
+            f"{given.dtype} of shape {list(given.shape)}" if isinstance(given, Tensor) else repr(type(given))
+        )
+        module = part.design.module
+        cause = (
+            f"{module.__name__} gave {what}{where}. It must give floats of [batch, length, width]: {wanted}."
+        )
+        raise part.fault(module.forward, cause)
+
+    def _watch_part(self, memory: str, part: str, read: Tensor) -> None:
+        self.has_parts.add(memory)
+        self._watch(self.model.pathway_name(memory, part), read)
+
+    def _watch(self, pathway: str, read: Tensor) -> None:
+        """Mean squares at several sites add up."""
+        flat = self.examples.pick(read.detach()).flatten().float()
+        square = flat.dot(flat) / read.shape[-1]
+        self.squares[pathway] = self.squares[pathway] + square if pathway in self.squares else square

@@ -1,0 +1,159 @@
+"""Rows: an embedding whose training step costs the same however many rows it has."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ..kernels.errors import require
+from .hashing import mix
+from .sections import MemorySettings, within
+from .sparse_gradients import takes_sparse_gradient
+
+NO_ROW = -1
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowSettings(MemorySettings):
+    """How rows start and learn. The settings of every memory with rows include these."""
+
+    init: Literal["uniform", "zero"] = "uniform"
+    optimizer: Literal["rmsprop", "adamw", "sgd"] = "rmsprop"
+    lr: float = within(0, 10**6, 0.05)
+    beta1: float = within(0, 0.999999, 0.9)
+    beta2: float = within(0, 0.999999, 0.99)
+    weight_decay: float = within(0, 10, 0.0)
+    second_moment: Literal["each", "row"] = "each"
+    idle_decay: float = within(0, 1, 0.0)
+    dropout: float = within(0, 0.99, 0.0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.lr * self.weight_decay < 1, "The rows' lr x weight_decay must be below 1.")
+
+    def inert(self) -> dict[str, str]:
+        inert = {}
+        if self.optimizer != "adamw":
+            inert |= dict.fromkeys(["beta1", "weight_decay"], '{}.optimizer is not "adamw"')
+        if self.optimizer == "sgd":
+            inert |= dict.fromkeys(["beta2", "second_moment"], '{}.optimizer is "sgd"')
+        return inert
+
+
+class Visit(NamedTuple):
+    """One call of some rows. The gradient of `handle` is that of what was read."""
+
+    rows: "Rows"
+    indices: Tensor
+    handle: Tensor
+
+
+@dataclass
+class Tape:
+    """The rows that one forward pass of training reads. The gradient stops there."""
+
+    step: int | Tensor
+    visits: list[Visit] = field(default_factory=list)
+
+
+_tape: ContextVar[Tape | None] = ContextVar("tape", default=None)
+_most_held: ContextVar[int | None] = ContextVar("most_held", default=None)
+
+
+@contextmanager
+def taping(step: int | Tensor) -> Iterator[Tape]:
+    token = _tape.set(tape := Tape(step))
+    try:
+        yield tape
+    finally:
+        _tape.reset(token)
+
+
+@contextmanager
+def holding_at_most(rows: int) -> Iterator[None]:
+    """Rows made in here hold so few, and share them out among their indices: for sizing and checking."""
+    token = _most_held.set(rows)
+    try:
+        yield
+    finally:
+        _most_held.reset(token)
+
+
+class Rows(nn.Module):
+    """[...] indices -> [..., width]. The index -1 reads zeros. Keywords are those of `RowSettings`."""
+
+    sparse = False  # outside gramgap's trainer: whether its gradient is always sparse
+
+    def __init__(
+        self,
+        rows: int,
+        width: int,
+        settings: RowSettings | None = None,
+        *,
+        seed: Sequence[int] | None = None,
+        bound: float | None = None,
+        **changes: Any,
+    ) -> None:
+        super().__init__()
+        require(rows >= 0 and width > 0, f"Rows needs a number of rows and a width, not {rows} and {width}.")
+        self.settings = replace(settings or RowSettings(), **changes)
+        self.size, self.width = int(rows), int(width)
+        self.seed = [int(torch.randint(1 << 62, (), device="cpu"))] if seed is None else seed
+        self.bound = (3 / width) ** 0.5 if bound is None else bound
+        self.held = min(self.size, _most_held.get() or self.size)
+        # One more row, always zero, for the index -1. numpy asks for huge pages; torch does not.
+        self.weight = nn.Parameter(torch.from_numpy(np.zeros((self.held + 1, self.width), np.float32)))
+        if self.settings.init == "uniform":
+            self.reset()
+
+    def __len__(self) -> int:
+        return self.size
+
+    def extra_repr(self) -> str:
+        return f"{self.size}, {self.width}"
+
+    def reset(self) -> None:
+        """Back to the initial rows."""
+        self.clear_spare()  # `to_empty` leaves anything there
+        weight = self.weight.detach()[:-1]
+        if self.settings.init == "zero":
+            weight.zero_()
+            return
+        in_place = weight.is_cpu and weight.dtype == torch.float32
+        values = weight.numpy() if in_place else np.empty(weight.shape, np.float32)
+        np.random.default_rng(self.seed).random(dtype=np.float32, out=values)
+        weight.copy_(torch.from_numpy(values)).mul_(2 * self.bound).sub_(self.bound)
+
+    def clear_spare(self) -> None:
+        self.weight.detach()[-1].zero_()
+
+    def forward(self, index: Tensor) -> Tensor:
+        tape, dropout = _tape.get(), self.settings.dropout * self.training
+        if self.held < self.size:
+            index = torch.where(index < 0, index, index % self.held)
+        if dropout:
+            index = torch.where(self._chances(index, tape) < dropout, NO_ROW, index)
+        rows = torch.where(index < 0, self.held, index)
+        if tape is None:
+            sparse = self.sparse or takes_sparse_gradient(self.weight)
+            read = F.embedding(rows, self.weight, sparse=sparse) * (index >= 0)[..., None]
+        else:
+            read = F.embedding(rows, self.weight.detach())
+            if self.weight.requires_grad:
+                tape.visits.append(Visit(self, rows, read.new_zeros(()).expand_as(read).requires_grad_()))
+                read = read + tape.visits[-1].handle
+        return read / (1 - dropout) if dropout else read
+
+    def _chances(self, index: Tensor, tape: Tape | None) -> Tensor:
+        """In training, a hash of the step, the row and the position, so that threads cannot change it."""
+        if tape is None:
+            return torch.rand(index.shape, device=index.device)
+        position = torch.arange(index.shape[1:].numel(), device=index.device).view(index.shape[1:])
+        salt = sum(self.seed) % (1 << 40) + (tape.step << 40)
+        return (mix(mix(index.long() + salt) + position) & 0xFFFFFF) / (1 << 24)
