@@ -33,12 +33,12 @@ store_matches(store, Corpus.open(store, sys.argv[2]), store.all("samples"))
 """
 BASELINE = """
 import sys
-from gramgap.flows.studies.jobs import shown_jobs
+from gramgap.flows.studies.jobs import jobs_within
 from gramgap.warehouse.baseline import score_samples
 from gramgap.warehouse.corpus import Corpus, Warehouse
 store = Warehouse(sys.argv[1])
 corpus = Corpus.open(store, sys.argv[2])
-score_samples(store, corpus, corpus, store.all("samples"), shown_jobs("", sys.argv[3]))
+score_samples(store, corpus, corpus, store.all("samples"), jobs_within(sys.argv[3]))
 """
 
 

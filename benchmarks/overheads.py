@@ -13,43 +13,38 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 from ingest import first_texts, write_jsonl
+from planning import plan_of
 from timing import best_of, timed
 
 from gramgap.flows import api
-from gramgap.flows.api import training
-from gramgap.flows.studies.training.plan import Plan
+from gramgap.flows.studies.training import running
 from gramgap.models.allocator import keep_freed_memory
 from gramgap.models.curriculum.screen import Script
 from gramgap.models.curriculum.trainer import CurriculumTrainer, training_trials
 from gramgap.models.memories.matrices import decayed_reads
-from gramgap.models.model import LanguageModel
 from gramgap.models.probe import probe
-from gramgap.models.runtime import Runtime, torch_threads
+from gramgap.models.runtime import torch_threads
 from gramgap.models.trainer import Trainer
 from gramgap.warehouse.runs import RunWriter, writing_run
 from gramgap.warehouse.store import Warehouse
 
 
 def trainer_of(plan):
-    return Trainer(
-        LanguageModel(plan.settings, plan.corpus.vocab_size),
-        plan.dataset,
-        Runtime.choose(plan.settings.train),
-    )
+    return Trainer(plan.model(), plan.data.dataset, plan.runtime)
 
 
 def trace():
     """Storing is timed alone, as though none of it overlapped with training."""
-    plan = Plan.of(
+    plan = plan_of(
         Warehouse(), api.configure(changes={"corpus": "text", "probe.trace": True, "probe.steps": [392]})
     )
-    samples, events = plan.samples(), trainer_of(plan).events()
+    samples, events = plan.data.samples, trainer_of(plan).events()
     next(events)
     computing, steps = timed(lambda: list(islice(events, 200)))
     events.close()
     with writing_run(plan.warehouse, plan.id, plan.facts()) as writer:
         storing, _ = timed(
-            lambda: ([training._store(writer, step, samples) for step in steps], RunWriter.flush(writer))
+            lambda: ([running._store(writer, step, samples) for step in steps], RunWriter.flush(writer))
         )
     size = sum(file["bytes"] for file in writer.run["files"].values() if file["table"] == "trace")
     targets = sum(len(step.online.idx) + len(step.val_trace.idx) for step in steps)
@@ -60,7 +55,7 @@ def trace():
 
 
 def recorder():
-    plan = Plan.of(Warehouse(), api.configure(changes={"corpus": "text"}))
+    plan = plan_of(Warehouse(), api.configure(changes={"corpus": "text"}))
     events = trainer_of(plan).events()
     step = statistics.median(timed(lambda: next(events))[0] for _ in range(40))
     events.close()
@@ -91,11 +86,17 @@ def audit():
         changes={"corpus": "text", "train.steps": 2, "matrices.d": True, "tables.rows": 1 << 16}
     )
     api.train(settings, "audited")
-    plan = Plan.of(Warehouse(), settings)
+    plan = plan_of(Warehouse(), settings)
     trainer = trainer_of(plan)
-    with trainer.runtime.spread() as spread:
+    with trainer.runtime.spread(trainer.lanes) as spread:
         plain, _ = best_of(
-            lambda: probe(trainer.model, plan.dataset.val_probe, trainer.rows_at_once, spread=spread, order=3)
+            lambda: probe(
+                trainer.model.score,
+                plan.data.dataset.val_probe,
+                trainer.rows_at_once,
+                spread=spread,
+                needs=trainer.model.needs,
+            )
         )
     seconds, _ = timed(lambda: api.audit("audited"))
     print(

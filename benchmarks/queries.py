@@ -13,12 +13,13 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from planning import plan_of
 from scipy import stats
 from timing import GRAMGAP, best_of, process
 
 from gramgap.flows import api
-from gramgap.flows.studies.training.plan import Plan
 from gramgap.queries.bins import DEFAULT_BINS
+from gramgap.warehouse.jobs import HERE
 from gramgap.warehouse.runs import writing_run
 from gramgap.warehouse.store import Warehouse
 
@@ -39,9 +40,9 @@ def zipf_corpus(store, documents, length):
 
 def made_up_run(store, settings, name, control=None):
     """A run's rows without its training: random losses, for the samples and steps that it would have."""
-    plan = Plan.of(store, settings)
-    samples, data = plan.samples(), plan.dataset
-    plan.data.match()
+    plan = plan_of(store, settings)
+    samples, data = plan.data.samples, plan.data.dataset
+    plan.data.count(HERE)
     noise = RNG.gamma(2, 1.5, 1 << 23).astype(np.float32)
 
     def add(table, split, step, idx):

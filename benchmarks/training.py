@@ -22,27 +22,35 @@ from torch.nn import functional as F
 sys.modules.setdefault("gramgap", types.ModuleType("gramgap")).__path__ = [str(Path(__file__).parents[1])]
 
 from gramgap.models.allocator import keep_freed_memory
-from gramgap.models.batch import make_batch
-from gramgap.models.gpt import padded_vocabulary
+from gramgap.models.batch import make_examples
+from gramgap.models.designs import Part
+from gramgap.models.interface import padded_vocabulary
+from gramgap.models.model import LanguageModel
 from gramgap.models.runtime import Runtime
 from gramgap.models.sampling import Dataset
 from gramgap.models.sequences import Stream, Windows
-from gramgap.models.settings import Model, Settings, Tables, Train
+from gramgap.models.settings import Model, Settings, Train
 from gramgap.models.trainer import Trainer
 
+
+def tables(**changes):
+    return {"tables": Part("tables", changes)}
+
+
+SEVEN_TABLES = tables(orders=(2, 2, 2, 2, 3, 3, 3), hashes=2, lr=0.004, beta2=0.999)
 SHAPES = {
     "demo": (2048, Settings()),
     "medium": (
         8192,
-        Settings(model=Model(4, 4, 128, 256), tables=Tables(rows=1 << 20), train=Train(batch=16)),
+        Settings(model=Model(4, 4, 128, 256), memories=tables(rows=1 << 20), train=Train(batch=16)),
+    ),
+    "wide": (
+        8192,
+        Settings(model=Model(6, 6, 384, 512), memories=tables(rows=1 << 20), train=Train(batch=64)),
     ),
     "full": (
         8192,
-        Settings(
-            model=Model(8, 6, 768, 2048),
-            tables=Tables((2, 2, 2, 2, 3, 3, 3), hashes=2, lr=0.004, beta2=0.999),
-            train=Train(batch=72, accumulation=2),
-        ),
+        Settings(model=Model(8, 6, 768, 2048), memories=SEVEN_TABLES, train=Train(batch=72, accumulation=2)),
     ),
 }
 PEERS = ["dense", "sparse"] + ["sparse-bf16"] * (Runtime.choose(Train()).precision == "bfloat16")
@@ -60,12 +68,18 @@ class StockGPT(nn.Module):
 
     def __init__(self, ours, sparse):
         super().__init__()
-        self.ours, self.sparse = ours, sparse
+        self.ours, self.tables, self.sparse = (
+            ours.backbone,
+            list(ours.by_name["tables"].tables.values()),
+            sparse,
+        )
 
-    def embed(self, inputs, rows):
-        x = self.ours.tokens(inputs) + self.ours.positions.weight
-        for table, row in zip(self.ours.memory.tables, rows, strict=True):
-            x = x + F.embedding(row, table.weight, sparse=self.sparse).view_as(x)
+    def embed(self, batch):
+        x = self.ours.tokens(batch.inputs) + self.ours.positions.weight
+        for table in self.tables:
+            x = x + F.embedding(table.index(batch.contexts, None), table.weight, sparse=self.sparse).view_as(
+                x
+            )
         return x
 
     def forward(self, x, targets):
@@ -82,23 +96,20 @@ class StockGPT(nn.Module):
 
 def stock_steps(trainer, peer):
     """Dense tables with RMSprop, eager; or sparse ones with SparseAdam, compiled, in float32 or bfloat16."""
-    model, device, tables = (
-        StockGPT(trainer.model, peer != "dense"),
-        trainer.runtime.device,
-        trainer.settings.tables,
-    )
+    model, device = StockGPT(trainer.model, peer != "dense"), torch.device(trainer.runtime.device)
+    weights, settings = [table.weight for table in model.tables], trainer.settings.tables
     if peer == "dense":
-        body, table_optimizer = model, torch.optim.RMSprop(trainer.tables, tables.lr, tables.beta2)
+        body, table_optimizer = model, torch.optim.RMSprop(weights, settings.lr, settings.beta2)
     else:
-        body, table_optimizer = torch.compile(model), torch.optim.SparseAdam(trainer.tables, tables.lr)
+        body, table_optimizer = torch.compile(model), torch.optim.SparseAdam(weights, settings.lr)
     for step in range(1, 10**6):
-        batch = make_batch(trainer.dataset.training, trainer.schedule.rows(step), 3, torch.device(device))
-        contexts = batch.contexts.reshape(-1, 3)
-        rows = [torch.from_numpy(table.rows(contexts)).to(device) for table in trainer.model.memory.tables]
-        with torch.autocast(torch.device(device).type, torch.bfloat16, enabled=peer.endswith("bf16")):
-            loss = body(model.embed(batch.inputs, rows), batch.targets)
+        batch = make_examples(
+            trainer.dataset.training, trainer.schedule.rows(step), device, trainer.model.needs
+        )
+        with torch.autocast(device.type, torch.bfloat16, enabled=peer.endswith("bf16")):
+            loss = body(model.embed(batch), batch.targets)
         loss.backward()
-        for optimizer in trainer.adamw, table_optimizer:
+        for optimizer in *trainer.optimizers.of_dense, table_optimizer:
             optimizer.step()
             optimizer.zero_grad()
         yield loss.item()
@@ -128,7 +139,7 @@ def matmul_peak(runtime):
 
 def flops(vocab, settings):
     shape = settings.model
-    weights = 12 * shape.layers * shape.width**2 + padded_vocabulary(vocab) * shape.width
+    weights = 12 * shape.layers * shape.width**2 + padded_vocabulary(vocab + 1) * shape.width
     return settings.train.batch * shape.length * (6 * weights + 6 * shape.layers * shape.length * shape.width)
 
 
@@ -169,7 +180,7 @@ def compare(tokens, name, peers, seconds):
 def table_cost(tokens, name, seconds):
     vocab, settings = SHAPES[name]
     for bits in 16, 20, 24 if name == "demo" else 22:
-        sized = replace(settings, tables=replace(settings.tables, rows=1 << bits, init="zero"))
+        sized = replace(settings, memories=tables(rows=1 << bits, init="zero"))
         bare = measure(our_steps(trainer_for(tokens, vocab, settings.without_memory())), seconds)[1]
         full = measure(our_steps(trainer_for(tokens, vocab, sized)), seconds)[1]
         print(

@@ -1,5 +1,6 @@
 """From a preset, a TOML file and `--set` pairs to typed settings."""
 
+import json
 import tomllib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -137,7 +138,7 @@ def as_config(settings: Settings) -> dict[str, Any]:
     )
     sections = {name: section_of(name, part) for name, part in settings.memories.items()}
     del config["memories"]
-    return config | sections | ({"backbone": backbone} if backbone else {})
+    return json.loads(json.dumps(config)) | sections | ({"backbone": backbone} if backbone else {})
 
 
 def from_config(config: Mapping[str, Any], find: Find) -> Settings:
