@@ -62,5 +62,5 @@ def _found(*patterns: str) -> str:
 _language_model = _found(
     "models/*.py", "models/backbones/*.py", "models/memories/*.py", "kernels/rows.py", "kernels/softmax.py"
 )
-LANGUAGE_MODEL = Code(2, "8c8b1d80381d", _language_model)
+LANGUAGE_MODEL = Code(2, "a1c68156f465", _language_model)
 CURRICULUM = Code(1, "910c4e607c04", _found("models/curriculum/*.py"))

@@ -111,7 +111,7 @@ class LanguageModel(nn.Module):
         return Output(loss, losses, reading.squares, guessed)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        """Logits of the token after each input, [batch, length, vocabulary + 1]. The last is `start`'s."""
+        """Logits of the token after each input, [batch, length, ids]. Ids from `start` on are no text."""
         return self.logits(self.states(inputs))
 
     def states(self, inputs: Tensor) -> Tensor:
@@ -132,7 +132,7 @@ class LanguageModel(nn.Module):
         return Examples(contexts, resets, None, padded.flatten(), np.empty(0), looked_up)
 
     def logits(self, states: Tensor) -> Tensor:
-        return capped(F.linear(states, self.head.weight[: self.shape.vocab_size]), self.backbone.logit_cap)
+        return capped(F.linear(states, self.head.weight), self.backbone.logit_cap)
 
     def _look_up(self, contexts: np.ndarray, device: torch.device) -> LookedUp:
         with self.blaming():

@@ -106,6 +106,7 @@ class Rows(nn.Module):
         self.size, self.width = int(rows), int(width)
         self.seed = [int(torch.randint(1 << 62, (), device="cpu"))] if seed is None else seed
         self.bound = (3 / width) ** 0.5 if bound is None else bound
+        self.is_stand_in = _most_held.get() is not None
         self.held = min(self.size, _most_held.get() or self.size)
         # One more row, always zero, for the index -1. numpy asks for huge pages; torch does not.
         self.weight = nn.Parameter(torch.from_numpy(np.zeros((self.held + 1, self.width), np.float32)))
@@ -135,8 +136,8 @@ class Rows(nn.Module):
 
     def forward(self, index: Tensor) -> Tensor:
         tape, dropout = _tape.get(), self.settings.dropout * self.training
-        if self.held < self.size:
-            index = torch.where(index < 0, index, index % self.held)
+        if self.is_stand_in:
+            index = self._among_those_held(index)
         if dropout:
             index = torch.where(self._chances(index, tape) < dropout, NO_ROW, index)
         rows = torch.where(index < 0, self.held, index)
@@ -149,6 +150,15 @@ class Rows(nn.Module):
                 tape.visits.append(Visit(self, rows, read.new_zeros(()).expand_as(read).requires_grad_()))
                 read = read + tape.visits[-1].handle
         return read / (1 - dropout) if dropout else read
+
+    def _among_those_held(self, index: Tensor) -> Tensor:
+        """Only a stand-in can afford to look at its indices."""
+        is_known = (index >= NO_ROW) & (index < self.size)
+        require(
+            bool(is_known.all()),
+            f"This Rows has {self.size:,} rows, and was asked for {index[~is_known][:1].tolist()}.",
+        )
+        return torch.where(index < 0, index, index % max(self.held, 1))
 
     def _chances(self, index: Tensor, tape: Tape | None) -> Tensor:
         """In training, a hash of the step, the row and the position, so that threads cannot change it."""

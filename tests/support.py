@@ -40,6 +40,34 @@ def plan_of(store, settings):
     return Planner(store).plan(settings, ingest_for(store, settings))
 
 
+OWN_MEMORY = """
+import numpy as np, torch
+from torch import nn
+from torch.nn import functional as F
+from gramgap.flows import api
+{head}
+
+class Mine(api.Memory):
+    def __init__(self, shape, {signature}):
+        super().__init__()
+        self.sites, self.table = ("input",), api.Rows(rows, shape.width)
+        {init}
+
+    def forward(self, site, hidden, batch):
+        {before}
+        return {read}
+
+    {more}
+"""
+
+
+def own_memory(folder, read="self.table(batch.inputs)", signature="rows: int = 33", **changes):
+    """Write mine.py, and give small settings with it as their only memory."""
+    parts = {name: changes.pop(name, "") for name in ("head", "init", "before", "more")}
+    (folder / "mine.py").write_text(OWN_MEMORY.format(read=read, signature=signature, **parts))
+    return small(tables="none", mine__use=f"{folder}/mine.py:Mine", **changes)
+
+
 def every_key():
     """Those with a dot, of the core and of every built-in design."""
     from gramgap.flows.config import known_keys

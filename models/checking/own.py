@@ -13,7 +13,6 @@ from torch.nn import functional as F
 from ..audit import replaced
 from ..batch import make_examples
 from ..building import rows_in
-from ..head import capped
 from ..interface import Text
 from ..model import LanguageModel, Reading
 from ..optimizers import declared_groups
@@ -98,8 +97,7 @@ class _Checker:
         model = self.model
         examples = make_examples(self.windows, self.picked[:1], self.device, model.needs)
         states = examples.pick(Reading(model, examples).last_states())[:64]
-        logits = capped(F.linear(states, model.head.weight), model.backbone.logit_cap)
-        expected = F.cross_entropy(logits, examples.targets[:64], reduction="none")
+        expected = F.cross_entropy(model.logits(states), examples.targets[:64], reduction="none")
         losses = model.score(examples).losses
         if not losses.isfinite().all():
             return "a loss is not a number."

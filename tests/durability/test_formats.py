@@ -5,7 +5,9 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from support import AWKWARD, ROOT, gramgap
+from torch.nn import functional as F
 
 from gramgap.flows import api
 from gramgap.queries.report.compose import compose
@@ -47,6 +49,26 @@ def test_every_format_opens_whole_wherever_it_is_moved(tmp_path, format):
     (root / "gramgap.json").write_text(json.dumps({"format": FORMAT + 1}))
     with pytest.raises(api.GramgapError, match=f"has warehouse format {FORMAT + 1}"):
         api.runs(warehouse=root)
+
+
+def test_runs_of_format_2_keep_their_keys_and_their_weights(tmp_path, monkeypatch):
+    monkeypatch.setenv("GRAMGAP_WAREHOUSE", str(unpacked(2, tmp_path)))
+    store, settings = Warehouse(), api.settings_of("study")
+    before = {run.id: run["files"] for run in store.all("runs")}
+    api.train_with_control(settings, "study")
+    assert {run.id: run["files"] for run in store.all("runs")} == before
+
+    model, ids = api.load("study"), torch.tensor(Corpus.open(store, "small").val.tokens[:8].astype(int))
+    losses = F.cross_entropy(
+        model(F.pad(ids[:-1], (1, 0), value=model.start)[None])[0], ids, reduction="none"
+    )
+    stored = api.sql(
+        "select loss from losses where split = 'val' and doc = 0 and step = 4 order by pos", runs=["study"]
+    )
+    np.testing.assert_allclose(losses.detach(), stored["loss"], atol=1e-5)
+
+    api.train(api.settings_of("study", {"engram": {}, "tables": "none"}), "new", control="study-control")
+    assert api.sql("select distinct confounds from versus_control", runs=["new"]).rows() == [([],)]
 
 
 def test_a_run_of_format_1_is_marked_wherever_its_gap_is_shown(old):

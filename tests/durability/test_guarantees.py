@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from support import SOURCE, every_key, ingest_ids, rows_of, small
+from support import SOURCE, every_key, ingest_ids, own_memory, rows_of, small
 
 from gramgap.flows import api
 from gramgap.flows.api import recorder
 from gramgap.flows.studies.training import plan, running
 from gramgap.models import sampling, trainer
+from gramgap.models.checking import checks
 from gramgap.models.model import LanguageModel
 from gramgap.models.schedule import Schedule
 from gramgap.models.settings import USUAL_MEMORIES
@@ -292,6 +293,11 @@ def no_verdict_rests_on_copied_text(store, folder):
     assert api.sql("select verdict from benefits").item() == "hurts"
 
 
+def a_memory_that_sees_its_target_is_refused(store, folder):
+    peeking = own_memory(folder, "self.table(batch.inputs.roll(-1, 1))")
+    assert refused(lambda: api.train(peeking, "a")) and not store.ids("runs")
+
+
 def repacked(stream, starts, length, rows, seed, sample=sampling.sample_documents):
     return sample(stream, starts, length - (rows == 16), rows, seed)
 
@@ -314,6 +320,7 @@ def forgetful(*arguments, facts=plan.corpus_facts):
 
 
 BREAKS = [
+    (a_memory_that_sees_its_target_is_refused, checks, "first_leak", lambda *_: None),
     (no_verdict_rests_on_copied_text, Passages, "copied", lambda self, _: self.places < 0),
     (no_figure_depends_on_the_probe_s_size, sampling, "sample_documents", repacked),
     (

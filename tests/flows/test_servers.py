@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 import pytest
 from processes import dask_cluster, listed, press_ctrl_c, started
-from support import GRAMGAP, SOURCE, gramgap, rows_of, small, small_toml, wait_for
+from support import GRAMGAP, SOURCE, gramgap, own_memory, rows_of, small, small_toml, wait_for
 
 from gramgap.flows import api
 
@@ -110,8 +110,9 @@ def test_a_cluster_gives_the_local_results_though_a_worker_is_killed(
     store, tmp_path, monkeypatch, dead_proxy
 ):
     (path := tmp_path / "s.toml").write_text(
-        f"seeds = [0, 1]\n{small_toml()}".replace("epochs = 2", "epochs = 12")
+        f'seeds = [0, 1]\nmine.use = "mine.py:Mine"\n{small_toml()}'.replace("epochs = 2", "epochs = 12")
     )
+    own_memory(tmp_path)
     local = tmp_path / "local"
     api.synthetic_corpus("small", SOURCE, warehouse=local)
     for each in store, local:
@@ -162,4 +163,12 @@ def test_a_cluster_gives_the_local_results_though_a_worker_is_killed(
     assert len(names) == 9 and all(rows_of(name) == rows_of(name, local) for name in names)
     reported = completed_tasks(home)  # by workers, to the two commands' servers in turn
     assert {"spill_chunk", "match_stretch"} <= set(reported)
+    assert {
+        "ingest large",
+        "plan spread",
+        "count large",
+        "train spread",
+        "probe spread",
+        "report spread",
+    } <= set(reported)
     assert any(name.startswith("train s.seed=") for name in reported)

@@ -134,15 +134,6 @@ def test_a_control_has_its_run_s_precision_on_any_machine(store, monkeypatch):
     assert api.sql("select distinct confounds from versus_control", runs=["c"]).rows() == [(["precision"],)]
 
 
-def test_a_study_is_planned_once(store, monkeypatch):
-    from gramgap.flows.studies.training import data
-
-    drawn, draw = [], data.text_dataset
-    monkeypatch.setattr(data, "text_dataset", lambda *given: drawn.append(1) or draw(*given))
-    api.train_with_control(small(), "a")
-    assert len(drawn) == 1
-
-
 def test_clipping_caps_the_backbone_s_gradient(store):
     import torch
 

@@ -121,7 +121,8 @@ def _why_not(plan: Plan, name: str, run: Artefact) -> str:
     if has_old_probe(run):
         return f"{old_probe_notice(name, run)}\nOr repeat this command with another --name."
     ours, sources = plan.facts(), run.manifest.get("sources", {})
-    causes = [key for key in differing(ours["config"], full_config(run)) if not key.startswith(NOT_IN_KEY)]
+    keys = differing(ours["config"], full_config(run))
+    causes = [key for key in keys if not key.startswith(NOT_IN_KEY) and not key.endswith(".use")]
     others = {
         "train.precision": plan.precision != run["runtime"]["precision"],
         "its corpus or token budget": plan.corpus.id != run["corpus_id"],
