@@ -93,7 +93,7 @@ def audit():
             lambda: probe(
                 trainer.model.score,
                 plan.data.dataset.val_probe,
-                trainer.rows_at_once,
+                trainer.feeder.rows_at_once,
                 spread=spread,
                 needs=trainer.model.needs,
             )

@@ -53,7 +53,9 @@ def made_up_run(store, settings, name, control=None):
             samples[table, split],
         )
 
-    with writing_run(store, plan.id, plan.facts(), [plan.corpus.artefact, *samples.values()]) as writer:
+    with writing_run(
+        store, plan.id, plan.facts(), [plan.corpus.artefact, *plan.data.probes, *plan.data.store_traced()]
+    ) as writer:
         store.give_name("runs", name, plan.id, corpus=plan.corpus.name, control=control)
         for step in range(1, plan.schedule.steps + 1):
             writer.add(

@@ -1,8 +1,6 @@
-"""A training step beside stock torch. Needs only torch, numba and numpy.
+"""A training step on a CPU, beside stock torch. Needs only torch, numba and numpy.
 
-    python benchmarks/training.py [--tokens train.tokens] [--shapes demo medium] [--peers ...] [--table-cost]
-
-With a GPU it first checks the GPU's losses against the CPU's. Add `--shapes full` there.
+python benchmarks/training.py [--tokens train.tokens] [--shapes demo medium] [--peers ...] [--table-cost]
 """
 
 import argparse
@@ -11,6 +9,7 @@ import sys
 import time
 import types
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -50,17 +49,29 @@ SHAPES = {
     ),
     "full": (
         8192,
-        Settings(model=Model(8, 6, 768, 2048), memories=SEVEN_TABLES, train=Train(batch=72, accumulation=2)),
+        Settings(model=Model(8, 6, 768, 2048), memories=SEVEN_TABLES, train=Train(batch=72, accumulation=4)),
     ),
 }
-PEERS = ["dense", "sparse"] + ["sparse-bf16"] * (Runtime.choose(Train()).precision == "bfloat16")
+PEERS = ["dense", "sparse"] + ["sparse-bf16"] * (Runtime.choose(Train(device="cpu")).precision == "bfloat16")
 
 
-def trainer_for(tokens, vocab, settings, **train):
-    settings = replace(settings, train=replace(settings.train, **{"steps": 10**6, **train}))
-    windows = Windows.whole(Stream(tokens % vocab, np.array([0, len(tokens)]), vocab), settings.model.length)
-    dataset = Dataset(windows, windows, windows, None)
-    return Trainer(LanguageModel(settings, vocab), dataset, Runtime.choose(settings.train))
+def zipf_tokens():
+    return np.random.default_rng(0).zipf(1.2, 72 * 2048 * 40).astype(np.uint16)
+
+
+def dataset_of(tokens, vocab, settings, traced=0):
+    stream, length = Stream(tokens % vocab, np.array([0, len(tokens)]), vocab), settings.model.length
+    trace = (
+        Windows(stream, length, np.array([[0, traced * settings.train.batch * length]])) if traced else None
+    )
+    return Dataset(*[Windows.whole(stream, length)] * 3, trace)
+
+
+def trainer_for(tokens, vocab, settings):
+    settings = replace(settings, train=replace(settings.train, steps=10**6, device="cpu"))
+    return Trainer(
+        LanguageModel(settings, vocab), dataset_of(tokens, vocab, settings), Runtime.choose(settings.train)
+    )
 
 
 class StockGPT(nn.Module):
@@ -74,12 +85,10 @@ class StockGPT(nn.Module):
             sparse,
         )
 
-    def embed(self, batch):
+    def embed(self, batch, rows):
         x = self.ours.tokens(batch.inputs) + self.ours.positions.weight
-        for table in self.tables:
-            x = x + F.embedding(table.index(batch.contexts, None), table.weight, sparse=self.sparse).view_as(
-                x
-            )
+        for table, row in zip(self.tables, rows, strict=True):
+            x = x + F.embedding(row, table.weight, sparse=self.sparse).view_as(x)
         return x
 
     def forward(self, x, targets):
@@ -94,25 +103,33 @@ class StockGPT(nn.Module):
         return F.cross_entropy(logits.flatten(0, 1).float(), targets)
 
 
-def stock_steps(trainer, peer):
+def stock_steps(trainer, peer, mode="default"):
     """Dense tables with RMSprop, eager; or sparse ones with SparseAdam, compiled, in float32 or bfloat16."""
     model, device = StockGPT(trainer.model, peer != "dense"), torch.device(trainer.runtime.device)
     weights, settings = [table.weight for table in model.tables], trainer.settings.tables
     if peer == "dense":
         body, table_optimizer = model, torch.optim.RMSprop(weights, settings.lr, settings.beta2)
     else:
-        body, table_optimizer = torch.compile(model), torch.optim.SparseAdam(weights, settings.lr)
-    for step in range(1, 10**6):
-        batch = make_examples(
-            trainer.dataset.training, trainer.schedule.rows(step), device, trainer.model.needs
-        )
+        body, table_optimizer = torch.compile(model, mode=mode), torch.optim.SparseAdam(weights, settings.lr)
+    adamw = torch.optim.AdamW(model.ours.parameters(), trainer.settings.train.lr, fused=True)
+    # The peer is spared the making of batches, and the hashing.
+    rows = [trainer.schedule.rows(step) for step in range(1, 9)]
+    batches = [
+        make_examples(trainer.dataset.training, each, trainer.model.needs)[1].to(device) for each in rows
+    ]
+    salts = trainer.model.by_name["tables"].salts
+    hashed = [
+        [table.index(each.contexts, None, salt) for table, salt in zip(model.tables, salts, strict=True)]
+        for each in batches
+    ]
+    for batch, rows in cycle(zip(batches, hashed, strict=True)):
         with torch.autocast(device.type, torch.bfloat16, enabled=peer.endswith("bf16")):
-            loss = body(model.embed(batch), batch.targets)
+            loss = body(model.embed(batch, rows), batch.targets)
         loss.backward()
-        for optimizer in *trainer.optimizers.of_dense, table_optimizer:
+        for optimizer in adamw, table_optimizer:
             optimizer.step()
             optimizer.zero_grad()
-        yield loss.item()
+        yield loss.detach()
 
 
 def our_steps(trainer):
@@ -132,8 +149,8 @@ def measure(steps, seconds):
 
 
 def matmul_peak(runtime):
-    size = 2048 if runtime.device == "cpu" else 8192
-    square = torch.randn(size, size, device=runtime.device).to(getattr(torch, runtime.precision))
+    size = 2048
+    square = torch.randn(size, size).to(getattr(torch, runtime.precision))
     return 2 * size**3 / measure((float((square @ square)[0, 0]) for _ in range(10**6)), 0.5)[1]
 
 
@@ -143,31 +160,15 @@ def flops(vocab, settings):
     return settings.train.batch * shape.length * (6 * weights + 6 * shape.layers * shape.length * shape.width)
 
 
-def check_gpu(tokens):
-    vocab, settings = SHAPES["demo"]
-    cpu, gpu = (
-        np.array(
-            list(
-                our_steps(trainer_for(tokens, vocab, settings, device=device, precision="float32", steps=10))
-            )
-        )
-        for device in ("cpu", "cuda")
-    )
-    np.testing.assert_allclose(gpu, cpu, atol=5e-3)
-    print(f"GPU and CPU losses agree over 10 steps, within {abs(gpu - cpu).max():.1e}")
-
-
 def compare(tokens, name, peers, seconds):
     vocab, settings = SHAPES[name]
     targets = settings.train.batch * settings.model.length
-    runtime = Runtime.choose(settings.train)
+    runtime = Runtime.choose(Train(device="cpu"))
     first, ours = measure(our_steps(trainer_for(tokens, vocab, settings)), seconds)
     share = flops(vocab, settings) / ours / matmul_peak(runtime)
     print(
         f"{name}: {ours * 1e3:.1f} ms, {targets / ours:,.0f} tokens/s, {share:.0%} of matmul peak, {runtime}"
     )
-    if runtime.device != "cpu":
-        print(f"  peak memory {torch.cuda.max_memory_allocated() / 1e9:.1f} GB")
     for peer in peers:
         loss, theirs = measure(stock_steps(trainer_for(tokens, vocab, settings), peer), seconds)
         assert abs(loss - first) < 0.01, f"{peer} starts from another loss: {loss} against {first}"
@@ -198,12 +199,8 @@ def main():
     parser.add_argument("--seconds", type=float, default=3)
     args = parser.parse_args()
     keep_freed_memory()  # as the command line does, and for the peers too
-    size = 72 * 2048 * 40
-    zipf = np.random.default_rng(0).zipf(1.2, size).astype(np.uint16)
-    tokens = np.fromfile(args.tokens, np.uint16, size) if args.tokens else zipf
+    tokens = np.fromfile(args.tokens, np.uint16, 72 * 2048 * 40) if args.tokens else zipf_tokens()
     tokens = tokens[: len(tokens) // (72 * 2048) * 72 * 2048]  # whole batches, so that nothing recompiles
-    if torch.cuda.is_available():
-        check_gpu(tokens)
     for name in args.shapes:
         compare(tokens, name, args.peers, args.seconds)
         if args.table_cost:

@@ -30,7 +30,7 @@ def bare() -> Settings:
         data=Data(tokens=2_000_000),
         model=Model(backbone=Part("modern", kind="backbones")),
         memories={},
-        train=Train(epochs=1, optimizer="muon", weight_decay=0, cooldown=0.5),
+        train=Train(epochs=1, batch=16, optimizer="muon", lr=0.015, weight_decay=0, cooldown=0.5),
     )
 
 

@@ -1,6 +1,7 @@
 """A config's sections for memories and the backbone: from what was typed to a checked `Part`, and back."""
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from difflib import get_close_matches
@@ -42,10 +43,12 @@ def with_sections(base: Settings, sections: Mapping[str, dict[str, Any]], core_k
             parts[name] = replace(found, changes=parts[name].changes) if is_same_design else found
         parts[name] = changed_part(name, parts[name], _nested(changes))
     settings = replace(base, model=replace(base.model, backbone=parts.pop("backbone")), memories=parts)
-    own_names = {each.partition(".")[0] for each in settings.pathways if each not in parts}
-    own_names |= {each for each in settings.pathways if settings.pathways.count(each) > 1}
-    for name in own_names & parts.keys():
-        raise GramgapError(f"{name} is the name of another memory's pathway. Give the section another.")
+    for name, part in settings.active.items():
+        for pathway in (part.settings.parts() or ()) if part.use == name else ():
+            taken = pathway.partition(".")[0]
+            require(
+                taken not in parts, f"{taken} is another memory's pathway. Give the section another name."
+            )
     return settings
 
 
@@ -108,7 +111,7 @@ def section_of(name: str, part: Part) -> dict[str, Any]:
 
 def _as_json(value: Any) -> Any:
     try:
-        return json.loads(json.dumps(value))
+        return json.loads(json.dumps(value, default=os.fspath))
     except TypeError:
         return REQUIRED
 

@@ -1,6 +1,7 @@
 """Score with a pathway's read taken away. A pathway is the outputs of some modules."""
 
 import threading
+import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -70,7 +71,7 @@ class Auditor:
         means = {module: pool.mean(0) for module, pool in pools.items()}
 
         def seed(batch: Examples) -> None:  # by batch, so that the order in which threads run changes nothing
-            draws.generator = torch.Generator().manual_seed(int(batch.idx[0]))
+            draws.generator = torch.Generator().manual_seed(zlib.crc32(batch.inputs.cpu().numpy().tobytes()))
 
         def stand_in(module: nn.Module, read: Tensor) -> Tensor:
             called.add(module)

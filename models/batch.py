@@ -1,14 +1,15 @@
 """Sequences as tensors, and what a model makes of them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 from ..kernels.rows import gather_contexts
+from .devices import pinned
 from .sequences import Sequences
 
 LookedUp = dict[str, dict[str, Tensor]]  # by memory
@@ -18,22 +19,24 @@ class Needs(NamedTuple):
     """What a model wants beside its inputs."""
 
     order: int = 1  # tokens of context
-    look_up: Callable[[np.ndarray, torch.device], LookedUp] = lambda contexts, device: {}
+    look_up: Callable[[np.ndarray], LookedUp] = lambda contexts: {}
 
 
 INPUTS_ALONE = Needs()
 
 
-@dataclass(frozen=True)
-class Examples:
-    """A batch with its targets, which no memory and no backbone is shown."""
+class Examples(NamedTuple):
+    """A batch with its targets, which no memory and no backbone is shown.
+
+    Cells with no target are left out by `scored`, which saves work, or by `counted`, which keeps shapes.
+    """
 
     contexts: Tensor  # [B, T, n]: the tokens before each cell
     resets: Tensor  # [B, T]
-    scored: Tensor | None  # which of the B * T cells have a target; None when all do
     targets: Tensor  # [scored]
-    idx: np.ndarray  # [scored]
-    looked_up: LookedUp = field(default_factory=dict)
+    looked_up: LookedUp
+    scored: Tensor | None = None  # indices among the B * T cells
+    counted: Tensor | None = None  # [B * T] of ones and zeros
 
     @property
     def inputs(self) -> Tensor:
@@ -44,6 +47,15 @@ class Examples:
         states = states.flatten(0, 1)
         return states if self.scored is None else states.index_select(0, self.scored)
 
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Examples":
+        return tree_map_only(Tensor, change, self)
+
+    def to(self, device: torch.device | str) -> "Examples":
+        return self.map(lambda each: send(each, torch.device(device)))
+
+    def uncounted(self) -> "Examples":
+        return self._replace(counted=torch.zeros(len(self.targets)))
+
 
 class Output(NamedTuple):
     loss: Tensor  # summed over the scored targets
@@ -53,21 +65,27 @@ class Output(NamedTuple):
 
 
 def make_examples(
-    sequences: Sequences, rows: np.ndarray, device: torch.device, needs: Needs = INPUTS_ALONE
-) -> Examples:
-    cells, stream = sequences.cells(rows), sequences.stream
-    places, reach = cells.place.ravel(), cells.reach.ravel()
-    contexts = gather_contexts(stream.tokens, places, reach, needs.order, stream.start)
-    contexts = contexts.reshape(*cells.place.shape, needs.order)
-    scored = np.flatnonzero(cells.idx >= 0)
-    return Examples(
-        send(contexts.astype(np.int64), device),
-        send(cells.resets, device),
-        None if len(scored) == cells.idx.size else send(scored, device),
-        send(cells.target.ravel()[scored].astype(np.int64), device),
-        cells.idx.ravel()[scored],
-        needs.look_up(contexts, device),
+    sequences: Sequences, rows: np.ndarray, needs: Needs = INPUTS_ALONE, fill_to: int | None = None
+) -> tuple[np.ndarray, Examples]:
+    """On the host, with the idx of each target.
+
+    With `fill_to`, there are so many rows, and every cell is a target. Those of idx -1 are not counted.
+    The rows that fill it out repeat the others, so they read no table row that the batch would not.
+    """
+    cells, stream = sequences.cells(rows if fill_to is None else np.resize(rows, fill_to)), sequences.stream
+    contexts = gather_contexts(
+        stream.tokens, cells.place.ravel(), cells.reach.ravel(), needs.order, stream.start
     )
+    contexts = contexts.reshape(*cells.place.shape, needs.order)
+    idx, targets, scored, counted = cells.idx.ravel(), cells.target.ravel(), None, None
+    if fill_to is not None:
+        idx[len(rows) * contexts.shape[1] :] = -1
+        counted = torch.from_numpy((idx >= 0).astype(np.float32))
+    elif idx.min() < 0:
+        kept = np.flatnonzero(idx >= 0)
+        idx, targets, scored = idx[kept], targets[kept], torch.from_numpy(kept)
+    tensors = map(torch.from_numpy, (contexts.astype(np.int64), cells.resets, targets.astype(np.int64)))
+    return idx, Examples(*tensors, looked_up=needs.look_up(contexts), scored=scored, counted=counted)
 
 
 def contexts_of(inputs: Tensor, order: int, separator: int | None, filler: int) -> Tensor:
@@ -79,7 +97,6 @@ def contexts_of(inputs: Tensor, order: int, separator: int | None, filler: int) 
     return contexts.masked_fill(is_cut_off, filler)
 
 
-def send(array: np.ndarray, device: torch.device) -> Tensor:
-    """Copy to the device without waiting for it."""
-    tensor = torch.from_numpy(array)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+def send(tensor: Tensor, device: torch.device) -> Tensor:
+    """From the host, without waiting for the device."""
+    return pinned(tensor, device).to(device, non_blocking=True)

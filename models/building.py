@@ -1,20 +1,24 @@
 """Make a backbone or a memory from its settings, and refuse one that breaks the interface."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from ..kernels.errors import GramgapError
 from ..kernels.limits import MAX_ORDER
 from .designs import Part, sources_of
 from .interface import Backbone, Memory, Shape
 from .rows import Rows, holding_at_most
 from .seeding import named_seed, seeded
+from .side_effects import attributes
 from .sources import blaming
+
+T = TypeVar("T")
 
 
 def build_backbone(part: Part, shape: Shape) -> Backbone:
@@ -24,6 +28,8 @@ def build_backbone(part: Part, shape: Shape) -> Backbone:
         raise _fault(part, f"needs a head, such as nn.Linear({shape.width}, shape.vocab_size, bias=False).")
     if getattr(backbone.head, "bias", None) is not None:
         raise _fault(part, "has a head with a bias, which would be left out. Give it bias=False.")
+    if type(backbone.head).forward not in (nn.Linear.forward, nn.Embedding.forward):
+        raise _fault(part, "has a head with a forward of its own, which is never called. Do that in `norm`.")
     return backbone
 
 
@@ -51,24 +57,53 @@ def _built(part: Part, name: str, shape: Shape) -> Any:
     for key, weight in module.named_parameters():
         if weight.dtype != torch.float32:
             raise _fault(part, f"has {key} in {weight.dtype}. Keep float32; train.precision does the casts.")
+    for key, buffer in module.named_buffers():
+        if buffer.dtype == torch.bfloat16:
+            raise _fault(part, f"has {key} in bfloat16, which a checkpoint cannot hold. Keep float32.")
+    registered = {*module.modules(), *module.parameters()}
+    for key, value in attributes(module):
+        if _could_learn(value) and value not in registered:
+            raise _fault(
+                part,
+                f"holds {key} where torch cannot see it, so it would never learn. Use nn.ModuleList, "
+                "nn.ModuleDict or nn.Parameter.",
+            )
     for rows in rows_in(module):
+        if rows.weight.shape != (rows.held + 1, rows.width):
+            raise _fault(
+                part, "replaces the weight of some Rows. Fill it in place: rows.weight.data[:-1] = ..."
+            )
         rows.clear_spare()  # its owner may have filled it anew
     return module
+
+
+def _could_learn(value: object) -> bool:
+    if isinstance(value, nn.Module):
+        return any(each.requires_grad for each in value.parameters())
+    return isinstance(value, Tensor) and value.requires_grad and value.is_leaf
 
 
 def _fault(part: Part, cause: str) -> Exception:
     return part.fault(part.design.module.__init__, f"{part.design.module.__name__} {cause}")
 
 
-def rows_in(module: torch.nn.Module) -> list[Rows]:
+def rows_in(module: nn.Module) -> list[Rows]:
     return [each for each in module.modules() if isinstance(each, Rows)]
 
 
-@contextmanager
-def sketching() -> Iterator[None]:
-    """Modules made in here have their sizes, but take no memory for their weights and cannot be run."""
-    with holding_at_most(1), _Weightless():
-        yield
+def reduced(build: Callable[[], T], has_own_code: bool, rows: int = 1, weightless: bool = True) -> T:
+    """A model that has its sizes, but holds few rows. A `weightless` one cannot be run.
+
+    A user's constructor that computes with its weights needs them whole, and gets them.
+    """
+    try:
+        with holding_at_most(rows), _Weightless() if weightless else nullcontext():
+            return build()
+    except GramgapError:
+        if not has_own_code:
+            raise
+    with holding_at_most(1 << 62):
+        return build()
 
 
 class _Weightless(TorchFunctionMode):

@@ -3,6 +3,7 @@
 A setting that is added later therefore changes no key.
 """
 
+import os
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
@@ -21,6 +22,8 @@ def changes(settings: Any) -> Any:
         return [changes(each) for each in settings]
     if isinstance(settings, Mapping):
         return {key: changes(value) for key, value in settings.items()}
+    if isinstance(settings, os.PathLike):
+        return os.fspath(settings)
     if is_dataclass(settings):
         return _of_fields(settings)
     return int(settings) if isinstance(settings, float) and settings.is_integer() else settings

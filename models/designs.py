@@ -6,7 +6,7 @@ from dataclasses import MISSING, dataclass, field, fields, is_dataclass, replace
 from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Literal, get_type_hints
+from typing import Any, Literal, get_args, get_type_hints
 
 from ..kernels.errors import GramgapError, require
 from .sections import MemorySettings, default_of
@@ -14,6 +14,7 @@ from .sources import Source, at_line
 
 Kind = Literal["memories", "backbones"]
 REQUIRED = MISSING  # the default of a setting that has none
+LIKE_DEFAULT = {bool: bool, int: int | float | None, float: float | None, str: str}  # with no annotation
 
 
 def built_in(kind: Kind) -> list[str]:
@@ -135,12 +136,17 @@ def _described(module: type[Any], source: Source | None) -> Design:
     except NameError as error:
         raise _fault(source, module.__init__, f"An annotation cannot be read: {error}.") from error
     named = [each for each in parameters[1:] if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
-    section: Any = types.get("settings") if [each.name for each in named] == ["settings"] else None
-    if isinstance(section, type) and is_dataclass(section):
-        defaults = {each.name: default_of(each) for each in fields(section)}
-        return Design(module, get_type_hints(section), defaults, section)
-    defaults = {each.name: REQUIRED if each.default is each.empty else each.default for each in named}
-    return Design(module, {name: types.get(name, Any) for name in defaults}, defaults, None)
+    section: Any = types.get(named[0].name) if len(named) == 1 else None
+    section = next((each for each in (section, *get_args(section)) if is_dataclass(each)), None)
+    if section:
+        defaults = {each.name: default_of(each) for each in fields(section) if each.init}
+        types = get_type_hints(section)
+    else:
+        defaults = {each.name: REQUIRED if each.default is each.empty else each.default for each in named}
+    if len({name.lower() for name in defaults}) < len(defaults):
+        raise _fault(source, module.__init__, "Two settings differ only in case, which a config ignores.")
+    types = {name: types.get(name, LIKE_DEFAULT.get(type(each), Any)) for name, each in defaults.items()}
+    return Design(module, types, defaults, section)
 
 
 def _fault(source: Source | None, function: Callable[..., Any], cause: str) -> GramgapError:

@@ -4,25 +4,28 @@ import torch
 from torch import Tensor
 
 from ..kernels import rows as kernels
+from . import devices
 
 
 def hash_rows(contexts: Tensor, rows: int, seed: int = 0, hashes: int = 1) -> Tensor:
     """[..., n] tokens -> [..., hashes] rows. Hash h owns rows h * rows to (h + 1) * rows."""
-    if not contexts.is_cpu:
-        return hash_portable(contexts, rows, seed, hashes)
+    if not devices.takes_kernels(contexts):
+        return hash_salted(contexts, rows, salts(contexts.new_full((), seed, dtype=torch.int64), hashes))
     flat = contexts.reshape(-1, contexts.shape[-1]).to(torch.int32).contiguous().numpy()
     found = kernels.hash_rows(flat, flat.shape[1], hashes, rows, seed)
     return torch.from_numpy(found).view(*contexts.shape[:-1], hashes)
 
 
-def hash_portable(contexts: Tensor, rows: int, seed: int, hashes: int) -> Tensor:
+def salts(seed: Tensor, hashes: int) -> Tensor:
+    return mix(mix(seed) + torch.arange(1, hashes + 1, device=seed.device))
+
+
+def hash_salted(contexts: Tensor, rows: int, salts: Tensor) -> Tensor:
     """The same in torch's own operations. Signed words wrap as unsigned ones do."""
-    each_hash = torch.arange(hashes, device=contexts.device)
-    first, *others = contexts.long().unbind(-1)
-    state = mix(torch.stack([first + _salt(seed, h) for h in range(hashes)], -1))
-    for token in others:
-        state = mix(state + token[..., None])
-    return each_hash * rows + (_shifted(state, 32) * rows >> 32)
+    state = salts
+    for token in contexts.long().split(1, -1):
+        state = mix(state + token)
+    return (_shifted(state, 32) * rows >> 32) + torch.arange(0, len(salts) * rows, rows, device=salts.device)
 
 
 def mix(x: Tensor) -> Tensor:
@@ -38,12 +41,3 @@ def _shifted(x: Tensor, bits: int) -> Tensor:
 
 def _signed(word: int) -> int:
     return (word + (1 << 63)) % (1 << 64) - (1 << 63)
-
-
-def _salt(seed: int, number: int) -> int:
-    def mixed(x: int) -> int:
-        x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 % (1 << 64)
-        x = (x ^ x >> 27) * 0x94D049BB133111EB % (1 << 64)
-        return x ^ x >> 31
-
-    return _signed(mixed((mixed(seed) + number + 1) % (1 << 64)))

@@ -14,7 +14,7 @@ from typing import Any
 ROOT = Path(__file__).parents[1]
 NOT_IN_TRAINING = {
     *("addressing", "allocator", "audit", "changes", "designs", "footprint", "foreign"),
-    *("generation", "hub", "identity", "ngram_memory", "sources"),
+    *("generation", "hub", "identity", "ngram_memory", "side_effects", "sources"),
 }
 
 
@@ -41,16 +41,19 @@ def _words(node: Any) -> Iterator[str]:
             yield from _words(each)
     elif not isinstance(node, ast.AST):
         yield repr(node)
-    elif not _says_nothing(node):
+    elif not _is_docstring(node):
         yield f"{type(node).__name__}("
-        for _, value in ast.iter_fields(node):
-            yield from _words([] if value is None else value)
+        for name, value in ast.iter_fields(node):
+            if isinstance(node, ast.JoinedStr):  # some Pythons pad these with empty text
+                value = [each for each in value if getattr(each, "value", None) != ""]
+            # A field that a later Python adds is empty, and must change nothing.
+            if words := [] if value is None else list(_words(value)):
+                yield from (f"{name}=", *words)
         yield ")"
 
 
-def _says_nothing(node: ast.AST) -> bool:
-    docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-    return docstring or (isinstance(node, ast.Constant) and node.value == "")  # some Pythons pad f-strings so
+def _is_docstring(node: ast.AST) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
 # Read as the models are imported: an edit made while a process runs is not the code that it runs.
@@ -62,5 +65,5 @@ def _found(*patterns: str) -> str:
 _language_model = _found(
     "models/*.py", "models/backbones/*.py", "models/memories/*.py", "kernels/rows.py", "kernels/softmax.py"
 )
-LANGUAGE_MODEL = Code(2, "a1c68156f465", _language_model)
-CURRICULUM = Code(1, "910c4e607c04", _found("models/curriculum/*.py"))
+LANGUAGE_MODEL = Code(2, "182c2344abba", _language_model)
+CURRICULUM = Code(1, "e23cfd29d23e", _found("models/curriculum/*.py"))

@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from torch import Tensor, nn
+
+from ..kernels.errors import require
 
 if TYPE_CHECKING:
     from ..kernels.lookup import Counts
     from .settings import Intervention
 
 LAYER_SITES = ("values", "after_attention", "output")
+Layers = int | tuple[int, ...] | Literal["all", "alternate"]
 
 
 class Text(Protocol):
@@ -46,6 +49,19 @@ class Shape:
     @property
     def sites(self) -> list[str]:
         return ["input", *(f"{layer}.{site}" for layer in range(self.layers) for site in LAYER_SITES)]
+
+    def choose(self, layers: Layers, key: str) -> list[int]:
+        """The layers that a setting names, in order. `alternate` includes the last."""
+        if isinstance(layers, str):
+            return list(
+                range(self.layers) if layers == "all" else range((self.layers - 1) % 2, self.layers, 2)
+            )
+        chosen = [layers] if isinstance(layers, int) else sorted({*layers})
+        require(
+            bool(chosen) and 0 <= chosen[0] <= chosen[-1] < self.layers,
+            f"{key} counts from 0 and must be below model.layers.",
+        )
+        return chosen
 
     def site_before(self, layer: int) -> str:
         return f"{layer - 1}.output" if layer else "input"

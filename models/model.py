@@ -1,8 +1,7 @@
 """A language model: a backbone, and the memories that add their reads at its sites."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from dataclasses import replace
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 import numpy as np
@@ -11,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..kernels.errors import require
-from .batch import Examples, LookedUp, Needs, Output, contexts_of, send
-from .building import build_backbone, build_memory, rows_in
+from .batch import Examples, LookedUp, Needs, Output, contexts_of
+from .building import build_backbone, build_memory, reduced, rows_in
 from .designs import Part, sources_of
 from .head import capped, head_losses
 from .interface import Batch, Head, Memory, Shape, Text
@@ -39,8 +38,17 @@ class LanguageModel(nn.Module):
         self.taps = {
             name: {site: nn.Identity() for site in each.sites} for name, each in self.by_name.items()
         }
+        self.sources = sources_of(settings.parts.values())
         self.order = max((each.order for each in self.by_name.values()), default=1)
         self.stateless = all(each.stateless for each in (self.backbone, *self.by_name.values()))
+
+    @classmethod
+    def reduced(
+        cls, settings: Settings, vocab_size: int, text: Text | None, rows: int | None = None
+    ) -> "LanguageModel":
+        """One that holds so few rows, for a check; or else a sketch, with its sizes and no weights."""
+        has_own_code = bool(sources_of(settings.parts.values()))
+        return reduced(partial(cls, settings, vocab_size, text), has_own_code, rows or 1, weightless=not rows)
 
     @property
     def by_name(self) -> dict[str, Memory]:
@@ -52,7 +60,7 @@ class LanguageModel(nn.Module):
 
     @property
     def head(self) -> Head:
-        return Head(getattr(self.backbone, "norm", lambda state: state), self.backbone.head.weight)  # type: ignore
+        return Head(getattr(self.backbone, "norm", _unchanged), self.backbone.head.weight)  # type: ignore
 
     @property
     def actions(self) -> set[str]:
@@ -61,7 +69,7 @@ class LanguageModel(nn.Module):
         return own | set(ROW_ACTIONS if rows_in(self.memories) else ())
 
     def blaming(self) -> AbstractContextManager[None]:
-        return blaming(sources_of(self.settings.parts.values()))
+        return nullcontext() if torch.compiler.is_compiling() else blaming(self.sources)
 
     def pathway_name(self, memory: str, part: str) -> str:
         """The parts of a built-in memory, in the section of its own name, go by their bare names."""
@@ -71,7 +79,10 @@ class LanguageModel(nn.Module):
         """Each name that an audit can disable, with the modules whose outputs are its reads."""
         named: dict[str, list[nn.Module]] = {}
         for name, memory in self.by_name.items():
-            named |= {self.pathway_name(name, part): each for part, each in memory.pathways().items()}
+            named |= {
+                self.pathway_name(name, part): [each] if isinstance(each, nn.Module) else list(each)
+                for part, each in memory.pathways().items()
+            }
             named[name] = list(self.taps[name].values())
             named |= {f"{name}.{site}": [tap] for site, tap in self.taps[name].items()}
         return named
@@ -81,13 +92,15 @@ class LanguageModel(nn.Module):
         named, usual, wholes = self.pathways(), [], []
         for name, memory in self.by_name.items():
             parts = [self.pathway_name(name, part) for part in memory.pathways()]
-            whole = [each for each in parts if "." not in each] or [name]
-            usual += (
-                parts if name not in whole else [name, *(parts or (f"{name}.{at}" for at in memory.sites))]
-            )
-            wholes += whole
-        distinct = {tuple(named[name]): name for name in reversed(usual)}.values()
-        return list(dict.fromkeys([*(name for name in usual if name in distinct), "+".join(wholes)]))
+            if bare := [
+                each for each in parts if "." not in each
+            ]:  # such as D and C, which make up the whole
+                usual, wholes = usual + parts, wholes + bare
+            else:
+                sites = [f"{name}.{site}" for site in memory.sites]
+                usual, wholes = [*usual, name, *(parts or sites)], [*wholes, name]
+        first_names = {tuple(named[name]): name for name in reversed(usual)}.values()
+        return list(dict.fromkeys([*(name for name in usual if name in first_names), "+".join(wholes)]))
 
     def intervene(self, past: Sequence[Intervention]) -> None:
         with self.blaming():
@@ -106,7 +119,7 @@ class LanguageModel(nn.Module):
         reading, head = Reading(self, examples), self.head
         states = examples.pick(reading.last_states())
         loss, losses, guessed = head_losses(
-            states, head.weight, examples.targets, self.backbone.logit_cap, guess
+            states, head.weight, examples.targets, self.backbone.logit_cap, guess, examples.counted
         )
         return Output(loss, losses, reading.squares, guessed)
 
@@ -128,16 +141,25 @@ class LanguageModel(nn.Module):
         padded = F.pad(inputs.long(), (0, length - inputs.shape[1]), value=self.start)
         contexts, resets = contexts_of(padded, self.order, self.start, self.start), padded == self.start
         resets[:, 0] = True
-        looked_up = self._look_up(contexts.cpu().numpy().astype(np.int32), inputs.device)
-        return Examples(contexts, resets, None, padded.flatten(), np.empty(0), looked_up)
+        looked_up = self._look_up(contexts.cpu().numpy().astype(np.int32))
+        return Examples(contexts, resets, padded.flatten(), looked_up).map(
+            lambda each: each.to(inputs.device)
+        )
 
     def logits(self, states: Tensor) -> Tensor:
         return capped(F.linear(states, self.head.weight), self.backbone.logit_cap)
 
-    def _look_up(self, contexts: np.ndarray, device: torch.device) -> LookedUp:
+    def _look_up(self, contexts: np.ndarray) -> LookedUp:
         with self.blaming():
             found = {name: each.look_up(contexts[..., -each.order :]) for name, each in self.by_name.items()}
-        return {name: {key: send(each, device) for key, each in found[name].items()} for name in found}
+        return {
+            name: {key: torch.from_numpy(np.ascontiguousarray(each)) for key, each in found[name].items()}
+            for name in found
+        }
+
+
+def _unchanged(state: Tensor) -> Tensor:
+    return state
 
 
 class Reading:
@@ -146,13 +168,18 @@ class Reading:
     def __init__(self, model: LanguageModel, examples: Examples) -> None:
         self.model, self.examples = model, examples
         self.squares: dict[str, Tensor] = {}
-        self.batch = Batch(examples.inputs, examples.resets, examples.contexts[..., -1:], head=model.head)
+        inputs, resets, contexts = examples.inputs, examples.resets, examples.contexts
+        hidden, head = {}, model.head
+        self.batch = Batch(inputs, resets, contexts[..., -1:], hidden, {}, head)
         self.batches = {
-            name: replace(
-                self.batch,
-                contexts=examples.contexts[..., -memory.order :],
-                kept=dict(examples.looked_up.get(name, {})),
-                watch=partial(self._watch_part, name),
+            name: Batch(
+                inputs,
+                resets,
+                contexts[..., -memory.order :],
+                hidden,
+                dict(examples.looked_up.get(name, {})),
+                head,
+                partial(self._watch_part, name),
             )
             for name, memory in model.by_name.items()
         }
@@ -173,7 +200,8 @@ class Reading:
         if site == "input":
             self._watch(EMBEDDING, hidden)
         for name, memory in self.model.by_name.items():
-            if tap := self.model.taps[name].get(site):
+            if site in self.model.taps[name]:
+                tap = self.model.taps[name][site]
                 read = memory(site, hidden, self.batches[name])
                 reads.append(tap(self._checked(self.model.settings.memories[name], f" at {site}", read)))
                 if name not in self.has_parts:
@@ -202,6 +230,9 @@ class Reading:
 
     def _watch(self, pathway: str, read: Tensor) -> None:
         """Mean squares at several sites add up."""
-        flat = self.examples.pick(read.detach()).flatten().float()
-        square = flat.dot(flat) / read.shape[-1]
+        picked, counted = self.examples.pick(read.detach()).float(), self.examples.counted
+        if counted is None:
+            square = picked.flatten().dot(picked.flatten()) / read.shape[-1]
+        else:
+            square = (torch.linalg.vector_norm(picked, dim=-1).square() * counted).sum() / read.shape[-1]
         self.squares[pathway] = self.squares[pathway] + square if pathway in self.squares else square

@@ -44,5 +44,6 @@ class Muon(torch.optim.Optimizer):
                 ahead = torch.stack(torch._foreach_lerp(gradients, momenta, MOMENTUM))
                 strides = orthogonalised(ahead.to(self.dtype)).to(ahead.dtype)
                 strides = (strides * (group["lr"] * max(1, rows / columns) ** 0.5)).contiguous()
-                torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+                if group["weight_decay"]:
+                    torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
                 torch._foreach_sub_(weights, strides.unbind())

@@ -10,6 +10,7 @@ from ..kernels.errors import require
 from .addressing import NO_SEPARATOR, Addressing, checksum
 from .batch import contexts_of, send
 from .memories.tables import Table, Tables
+from .sparse_gradients import is_distributed
 
 if TYPE_CHECKING:
     from ..kernels.lookup import Counts
@@ -21,6 +22,7 @@ class SavedTable(Table):
     """Its state dict also holds what decides which row a context reads."""
 
     saved_addressing: Tensor
+    _adopted: object = None
 
     def __init__(
         self,
@@ -82,9 +84,16 @@ class SavedTable(Table):
 
     def forward(self, contexts: Tensor) -> Tensor:  # type: ignore[override]
         """[B, T, n] -> [B, T, width]"""
-        self.adopt(self.saved_addressing)  # DistributedDataParallel writes rank 0's into the buffer
-        allowed = None if self.counts is None else send(self.allowed(contexts.cpu().numpy()), contexts.device)
-        return super().forward(self.index(contexts, allowed)).flatten(-2)
+        cells, device = self.saved_addressing, contexts.device
+        # An average, or DistributedDataParallel, may write another seed there. Reading a GPU's takes a wait.
+        stamp = id(cells), device, None if cells.is_inference() else cells._version
+        if cells.is_cpu or is_distributed() or stamp != self._adopted:
+            self.adopt(cells)
+            self._adopted, self._salts = stamp, send(self.salts(), device)
+        allowed = None
+        if self.counts is not None:
+            allowed = send(torch.from_numpy(self.allowed(contexts.cpu().numpy())), device)
+        return super().forward(self.index(contexts, allowed, self._salts)).flatten(-2)
 
 
 class NgramMemory(nn.Module):

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ..kernels.errors import require
+from . import devices
 from .building import rows_in
 from .interface import Group
 from .model import LanguageModel
@@ -25,7 +26,15 @@ class Optimizers:
         for_adamw, for_muon = _grouped(model, self.dense)
         self.of_rows = {each: TableOptimizer([each.weight], each.settings) for each in self.rows}
         self.of_dense: list[torch.optim.Optimizer] = [
-            *([torch.optim.AdamW(for_adamw, betas=train.betas, fused=True)] if for_adamw else []),
+            *(
+                [
+                    torch.optim.AdamW(
+                        for_adamw, betas=train.betas, fused=True, capturable=model.head.weight.is_cuda
+                    )
+                ]
+                if for_adamw
+                else []
+            ),
             *([Muon(for_muon, dtype)] if for_muon else []),
         ]
         self.by_weight = {
@@ -35,25 +44,26 @@ class Optimizers:
             for weight in group["params"]
         }
 
-    def update_dense(self, gradients: list[Tensor], factor: float) -> None:
+    def update_dense(self, gradients: list[Tensor], factor: Tensor) -> None:
         for weight, gradient in zip(self.dense, gradients, strict=True):
             weight.grad = gradient.contiguous()  # the fused kernel reads it in the weight's layout
         if self.train.clip:
             nn.utils.clip_grad_norm_(self.dense, self.train.clip)
         for optimizer in self.of_dense:
             for group in optimizer.param_groups:
-                group["lr"] = factor * group["full_lr"]
+                group["lr"] = _rate(factor, group["full_lr"])
             optimizer.step()
 
-    def update_rows(self, rows: Rows, visits: list[tuple[Tensor, Tensor]], factor: float) -> None:
+    def update_rows(
+        self, rows: Rows, visits: list[tuple[Tensor, Tensor]], factor: Tensor, compile: bool
+    ) -> None:
         """Each visit is an index, and the gradient of what it read."""
         optimizer = self.of_rows[rows]
         (group,) = optimizer.param_groups
-        group["lr"] = factor * rows.settings.lr
+        group["lr"] = _rate(factor, rows.settings.lr)
         index = torch.cat([index.flatten() for index, _ in visits]).long()
-        optimizer.update(
-            rows.weight, index, torch.cat([each.reshape(-1, rows.width) for _, each in visits]), group
-        )
+        values = torch.cat([gradient.reshape(-1, rows.width) for _, gradient in visits])
+        optimizer.update(rows.weight, index, values, group, compile)
         rows.clear_spare()
 
     def forget(self, rows: Rows) -> None:
@@ -65,10 +75,11 @@ class Optimizers:
 
     def restore(self, weight: Tensor, state: dict[str, Tensor]) -> None:
         for key, value in state.items():
-            on_host = key == "step" and isinstance(self.by_weight[weight], TableOptimizer)
-            self.by_weight[weight].state[weight][key] = value.to(
-                "cpu" if on_host else weight.device, copy=True
-            )
+            self.by_weight[weight].state[weight][key] = value.to(weight.device, copy=True)
+
+
+def _rate(factor: Tensor, full: float) -> Tensor | float:
+    return float(factor) * full if devices.takes_kernels(factor) else (factor * full).float()
 
 
 def dense_parameters(module: nn.Module) -> list[Tensor]:
@@ -101,6 +112,7 @@ def declared_groups(model: LanguageModel) -> dict[Tensor, Group]:
             groups = list(module.parameter_groups())
         for group in groups:
             require(isinstance(group, Group), f"{name}.parameter_groups must give a list of api.Group.")
+            require(group.rate >= 0, f"{name} has a group whose rate is below zero.")
             for weight in [group.parameters] if isinstance(group.parameters, Tensor) else group.parameters:
                 require(weight not in in_rows, f"{name} has rows in a group. Their rate is api.Rows(lr=...).")
                 require(weight not in declared, f"{name} has a parameter in two groups.")

@@ -1,16 +1,39 @@
 """Score fixed sequences with frozen weights. Live models, checkpoints and audits all come through here."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from .batch import INPUTS_ALONE, Examples, Needs, Output, make_examples
+from .devices import fetch
 from .runtime import Spread, in_turn
 from .sequences import Sequences
+
+
+class Packed(NamedTuple):
+    """Some outputs as one tensor, so that one copy brings them to the host."""
+
+    values: Tensor  # each pathway's sum of squares, then the losses, then any guesses
+    pathways: tuple[str, ...]
+
+    @classmethod
+    def of(cls, outputs: list[Output]) -> "Packed":
+        pathways = tuple(outputs[0].injected)
+        squares = [[each.injected.get(name, each.loss * 0) for name in pathways] for each in outputs]
+        summed = [torch.stack([torch.stack(each) for each in squares]).sum(0)] if pathways else []
+        guesses = [each.guessed for each in outputs if each.guessed is not None]
+        return cls(torch.cat([*summed, *(each.losses for each in outputs), *guesses]).detach(), pathways)
+
+
+class Arriving:
+    """Packed outputs on their way to the host. `idx` is -1 for the cells that only fill out a batch."""
+
+    def __init__(self, idx: np.ndarray, packed: Packed) -> None:
+        self.idx, self.pathways, self.values = idx, packed.pathways, fetch(packed.values)
 
 
 @dataclass(frozen=True)
@@ -23,20 +46,29 @@ class Scores:
     guessed: np.ndarray | None = None
 
     @classmethod
-    def gather(cls, parts: list[tuple[np.ndarray, Output]]) -> "Scores":
+    def gather(cls, parts: list[Arriving]) -> "Scores":
         """The one place where the host waits for the device."""
-        idx = np.concatenate([idx for idx, _ in parts])
-        losses = torch.cat([output.losses for _, output in parts]).cpu().numpy()
-        squares = {
-            name: sum(each.injected.get(name, 0) for _, each in parts) for name in parts[0][1].injected
-        }
-        rms = {name: (float(total) / len(idx)) ** 0.5 for name, total in squares.items()}
-        guessed = [output.guessed for _, output in parts if output.guessed is not None]
-        return cls(idx, losses, rms, torch.cat(guessed).cpu().numpy() if guessed else None)
+        squares, columns = dict.fromkeys(parts[0].pathways, 0.0), []
+        for part in parts:
+            values = part.values().numpy()
+            for name, square in zip(part.pathways, values[: len(part.pathways)].tolist(), strict=True):
+                squares[name] = squares.get(name, 0.0) + square
+            columns.append(values[len(part.pathways) :].reshape(-1, len(part.idx)))
+        idx, (losses, *guessed) = (
+            np.concatenate([part.idx for part in parts]),
+            np.concatenate(columns, axis=1),
+        )
+        scored = slice(None) if idx.min() >= 0 else idx >= 0
+        rms = {name: (total / len(idx[scored])) ** 0.5 for name, total in squares.items()}
+        return cls(idx[scored], losses[scored], rms, guessed[0][scored] > 0 if guessed else None)
 
     @property
     def mean(self) -> float:
         return float(self.losses.mean(dtype=np.float64))
+
+
+def batches_of(sequences: Sequences, rows_at_once: int) -> list[np.ndarray]:
+    return np.split(np.arange(len(sequences)), range(rows_at_once, len(sequences), rows_at_once))
 
 
 def probe(
@@ -45,15 +77,13 @@ def probe(
     rows_at_once: int,
     device: torch.device | str = "cpu",
     spread: Spread = in_turn,
-    precision: Callable[[], AbstractContextManager[Any]] = nullcontext,
     needs: Needs = INPUTS_ALONE,
 ) -> Scores:
-    """Every target of `sequences`, in float32 unless `precision` gives an autocast."""
+    """Every target of `sequences`, eagerly."""
 
-    def score(first: int) -> tuple[np.ndarray, Output]:
-        rows = np.arange(first, min(first + rows_at_once, len(sequences)))
-        examples = make_examples(sequences, rows, torch.device(device), needs)
-        with torch.no_grad(), precision():
-            return examples.idx, model(examples)
+    def score(rows: np.ndarray) -> Arriving:
+        idx, examples = make_examples(sequences, rows, needs)
+        with torch.no_grad():
+            return Arriving(idx, Packed.of([model(examples.to(device))]))
 
-    return Scores.gather(spread(score, range(0, len(sequences), rows_at_once)))
+    return Scores.gather(spread(score, batches_of(sequences, rows_at_once)))

@@ -1,22 +1,25 @@
 """Rows: an embedding whose training step costs the same however many rows it has."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..kernels.compiled import on_all_cores
 from ..kernels.errors import require
 from .hashing import mix
 from .sections import MemorySettings, within
 from .sparse_gradients import takes_sparse_gradient
 
 NO_ROW = -1
+FILLED_AT_ONCE = 1 << 22  # even, as the generator makes two numbers of each word
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,33 +49,31 @@ class RowSettings(MemorySettings):
         return inert
 
 
-class Visit(NamedTuple):
-    """One call of some rows. The gradient of `handle` is that of what was read."""
-
-    rows: "Rows"
-    indices: Tensor
-    handle: Tensor
-
-
 @dataclass
 class Tape:
-    """The rows that one forward pass of training reads. The gradient stops there."""
+    """Each call of some rows in one forward pass of training. The gradient stops at what they read.
+
+    A handle is zeros that were added to a read, so its gradient is the read's.
+    """
 
     step: int | Tensor
-    visits: list[Visit] = field(default_factory=list)
+    handles: list[Tensor]
+    rows: list["Rows"] = field(default_factory=list)
+    indices: list[Tensor] = field(default_factory=list)
 
 
-_tape: ContextVar[Tape | None] = ContextVar("tape", default=None)
+_local = threading.local()  # unlike a ContextVar, the compiler can read it
 _most_held: ContextVar[int | None] = ContextVar("most_held", default=None)
 
 
 @contextmanager
-def taping(step: int | Tensor) -> Iterator[Tape]:
-    token = _tape.set(tape := Tape(step))
+def taping(step: int | Tensor, handles: list[Tensor] | None = None) -> Iterator[Tape]:
+    """The `handles` of a pass with the same shapes can serve again."""
+    _local.tape = Tape(step, list(handles or ()))
     try:
-        yield tape
+        yield _local.tape
     finally:
-        _tape.reset(token)
+        _local.tape = None
 
 
 @contextmanager
@@ -128,14 +129,22 @@ class Rows(nn.Module):
             return
         in_place = weight.is_cpu and weight.dtype == torch.float32
         values = weight.numpy() if in_place else np.empty(weight.shape, np.float32)
-        np.random.default_rng(self.seed).random(dtype=np.float32, out=values)
-        weight.copy_(torch.from_numpy(values)).mul_(2 * self.bound).sub_(self.bound)
+
+        def fill(first: int) -> None:
+            part, generator = values.reshape(-1)[first : first + FILLED_AT_ONCE], np.random.PCG64(self.seed)
+            np.random.Generator(generator.advance(first // 2)).random(dtype=np.float32, out=part)
+            part *= np.float32(2 * self.bound)
+            part -= np.float32(self.bound)
+
+        on_all_cores(fill, range(0, values.size, FILLED_AT_ONCE))
+        if not in_place:
+            weight.copy_(torch.from_numpy(values))
 
     def clear_spare(self) -> None:
         self.weight.detach()[-1].zero_()
 
     def forward(self, index: Tensor) -> Tensor:
-        tape, dropout = _tape.get(), self.settings.dropout * self.training
+        tape, dropout = getattr(_local, "tape", None), self.settings.dropout * self.training
         if self.is_stand_in:
             index = self._among_those_held(index)
         if dropout:
@@ -146,9 +155,12 @@ class Rows(nn.Module):
             read = F.embedding(rows, self.weight, sparse=sparse) * (index >= 0)[..., None]
         else:
             read = F.embedding(rows, self.weight.detach())
-            if self.weight.requires_grad:
-                tape.visits.append(Visit(self, rows, read.new_zeros(()).expand_as(read).requires_grad_()))
-                read = read + tape.visits[-1].handle
+            if self.training:
+                if len(tape.handles) == len(tape.rows):
+                    tape.handles.append(read.new_zeros(()).expand(read.shape).detach().requires_grad_())
+                read = read + tape.handles[len(tape.rows)]
+                tape.rows.append(self)
+                tape.indices.append(rows)
         return read / (1 - dropout) if dropout else read
 
     def _among_those_held(self, index: Tensor) -> Tensor:

@@ -45,7 +45,10 @@ class Runtime:
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(
-            torch.device(self.device).type, torch.bfloat16, enabled=self.precision == "bfloat16"
+            torch.device(self.device).type,
+            torch.bfloat16,
+            enabled=self.precision == "bfloat16",
+            cache_enabled=False,
         )
 
     @contextmanager

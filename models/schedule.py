@@ -90,6 +90,11 @@ class Schedule:
         border = intervention.step if intervention.epoch is None else intervention.epoch * period
         return range(border or 0, (border or 0) + 1)
 
+    def next_border(self, step: int) -> int:
+        """The first step past `step` after which an intervention happens, or else the last."""
+        borders = (border for each in self.settings.interventions for border in self._borders(each))
+        return min([self.steps, *(border for border in borders if border > step)])
+
     def timeline(self, step: int) -> list[tuple[int, Intervention]]:
         """Every (border, intervention) that has happened when `step` starts, in order."""
         timed = [(border, each) for each in self.settings.interventions for border in self._borders(each)]

@@ -64,6 +64,8 @@ class Train(Section):
     clip: float | None = within(1e-6, 10**6, None)
     device: str = "auto"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    compile: bool | None = None  # by default, on a GPU where the run is long enough to repay it
+    deterministic: bool = False
     threads: int | None = within(1, 1024, None)
     checkpoints: tuple[int, ...] = within(1, 10**8, ())
 

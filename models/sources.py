@@ -35,15 +35,15 @@ class Source:
     @classmethod
     def read(cls, where: str) -> "Source":
         """From a file's path or a module's name. Nothing is run."""
-        root, module = _locate(where)
+        roots, module = _locate(where)
         files: dict[str, File] = {}
         waiting = list(_with_packages(module))
         while waiting:
             name = waiting.pop()
-            if name not in files and (path := _file_of(root, name)):
+            if name not in files and (path := _file_of(roots, name)):
                 files[name] = File(str(path), path.read_bytes())
                 waiting += [each for found in _imports(name, files[name]) for each in _with_packages(found)]
-        require(module in files, f"There is no Python source for {where} under {root}.")
+        require(module in files, f"There is no Python source for {where} under {roots[0]}.")
         return cls(module, files)
 
     @cached_property
@@ -96,8 +96,8 @@ def at_line(file: File, line: int, cause: str) -> str:
     return f"{cause}\n  {file.path}, line {line}\n    {''.join(lines[line - 1 : line]).strip()}"
 
 
-def _locate(where: str) -> tuple[Path, str]:
-    """The folder that its imports start from, and its name there."""
+def _locate(where: str) -> tuple[list[Path], str]:
+    """The folders that its imports start from, and its name there."""
     if where.endswith(".py"):
         path = Path(where)
         require(path.is_file(), f"There is no file {path}.")
@@ -105,7 +105,11 @@ def _locate(where: str) -> tuple[Path, str]:
             "." not in path.stem, f"Python cannot import {path.name}. Leave only the last dot in its name."
         )
         require(not _is_taken(path.stem), f"{path.name} would hide the module {path.stem}. Rename the file.")
-        return path.parent, path.stem
+        root = next(each for each in path.parents if not (each / "__init__.py").is_file())
+        inside = path.relative_to(root).with_suffix("").parts
+        if not all(map(str.isidentifier, inside)) or _is_taken(inside[0]):
+            return [path.parent], path.stem
+        return [root, path.parent], ".".join(inside)  # as a module of its package, and as a script
     package = where.partition(".")[0]
     require(not _is_taken(package), f"{where} is no module of your own.")
     try:
@@ -117,7 +121,7 @@ def _locate(where: str) -> tuple[Path, str]:
         raise GramgapError(
             f"There is no module {package} to import. Install it, or name its file, as in {package}.py:Class."
         )
-    return Path(places[0]).parent, where
+    return [Path(places[0]).parent], where
 
 
 def _is_taken(package: str) -> bool:
@@ -129,11 +133,12 @@ def _with_packages(module: str) -> Iterator[str]:
     return (".".join(parts[:end]) for end in range(1, len(parts) + 1))
 
 
-def _file_of(root: Path, module: str) -> Path | None:
+def _file_of(roots: list[Path], module: str) -> Path | None:
     if _is_taken(module.partition(".")[0]):
         return None
-    place = root.joinpath(*module.split("."))
-    return next((each for each in (place / "__init__.py", Path(f"{place}.py")) if each.is_file()), None)
+    places = [root.joinpath(*module.split(".")) for root in roots]
+    files = (each for place in places for each in (place / "__init__.py", Path(f"{place}.py")))
+    return next(filter(Path.is_file, files), None)
 
 
 def _imports(module: str, file: File) -> Iterator[str]:

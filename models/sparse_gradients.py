@@ -21,8 +21,12 @@ def ask_for_sparse_gradient(weight: Tensor, optimizer: torch.optim.Optimizer) ->
         weight.register_post_accumulate_grad_hook(_make_clippable)
 
 
+def is_distributed() -> bool:
+    return torch.distributed.is_available() and torch.distributed.is_initialized()
+
+
 def takes_sparse_gradient(weight: Tensor) -> bool:
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
+    if is_distributed():
         return False  # ranks average their gradients, and NCCL cannot average sparse ones
     if weight.is_cpu and weight.dtype == torch.float16:
         return False  # torch cannot add two such sparse gradients

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..kernels.errors import require
 from ..kernels.rows import adam_rows
+from . import devices
 from .rows import RowSettings
 from .sparse_gradients import ask_for_sparse_gradient
 
@@ -49,22 +50,26 @@ class TableOptimizer(torch.optim.Optimizer):
         return loss
 
     @torch.no_grad()
-    def update(self, weight: Tensor, rows: Tensor, values: Tensor, group: dict[str, Any]) -> None:
+    def update(
+        self, weight: Tensor, rows: Tensor, values: Tensor, group: dict[str, Any], compile: bool = False
+    ) -> None:
         """One step of one table, from a gradient for each visit to a row. Tables can go side by side."""
-        state = self.state[weight]
+        state, weight, lr = self.state[weight], weight.detach(), group["lr"]
         if not state:
             state.update(_empty_state(weight, group))
         state["step"] += 1
         if alpha := group["idle_decay"]:
-            shrunk = (alpha * (int(state["step"]) - state["touched"][rows])).clamp(max=1)
+            shrunk = (alpha * (state["step"] - state["touched"][rows])).clamp(max=1)
             weight[rows] = weight[rows] * (1 - shrunk[:, None]).to(weight.dtype)
         if group["betas"] is None:
-            weight.index_add_(0, rows, values, alpha=-group["lr"])
-            state["touched"].index_fill_(0, rows, int(state["step"]))
+            weight.index_add_(0, rows, values * -lr)
+            state["touched"][rows] = state["step"].int().expand(len(rows))
             return
-        rates = tuple(map(float, (group["lr"], *group["betas"], EPS, group["weight_decay"])))
-        update = update_compiled if weight.is_cpu and weight.dtype == torch.float32 else update_portable
-        update(weight.detach(), state, rows, values.float(), rates)
+        rates = (*map(float, group["betas"]), EPS, float(group["weight_decay"]))
+        if devices.takes_kernels(weight) and weight.dtype == torch.float32:
+            update_compiled(weight, state, rows, values.float(), lr, rates)
+        else:
+            update_portable(weight, state, rows, values.float(), lr, rates, compile)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)
@@ -73,7 +78,7 @@ class TableOptimizer(torch.optim.Optimizer):
         weights = [weight for group in self.param_groups for weight in group["params"]]
         for index, saved in state_dict["state"].items():
             weight = weights[index]
-            for key in "touched", "first", "second":  # torch has cast them to the weight's dtype
+            for key in "step", "touched", "first", "second":  # torch has cast them to the weight's dtype
                 self.state[weight][key] = saved[key].to(weight.device, copy=True)
 
 
@@ -87,7 +92,7 @@ def _rows_and_values(gradient: Tensor) -> tuple[Tensor, Tensor]:
 def _empty_state(weight: Tensor, group: dict[str, Any]) -> dict[str, Tensor]:
     (rows, width), betas, device = weight.shape, group["betas"], weight.device
     return {
-        "step": torch.tensor(0),
+        "step": torch.zeros((), dtype=torch.int64, device=device),
         "touched": _zeros((rows,), np.int32, device),
         "first": _zeros((rows if betas and betas[0] else 0, width), np.float32, device),
         "second": _zeros(
@@ -98,33 +103,52 @@ def _empty_state(weight: Tensor, group: dict[str, Any]) -> dict[str, Tensor]:
 
 def _zeros(shape: tuple[int, ...], dtype: type, device: torch.device) -> Tensor:
     """On a CPU, numpy's zeros take no memory until they are touched."""
-    return torch.from_numpy(np.zeros(shape, dtype)).to(device)
+    if device.type == "cpu":
+        return torch.from_numpy(np.zeros(shape, dtype))
+    return torch.zeros(shape, dtype=getattr(torch, dtype.__name__), device=device)
 
 
 def update_compiled(
-    weight: Tensor, state: dict[str, Tensor], rows: Tensor, values: Tensor, rates: Any
+    weight: Tensor, state: dict[str, Tensor], rows: Tensor, values: Tensor, lr: Any, rates: Any
 ) -> None:
     moments = state["first"].numpy(), state["second"].numpy()
     touched, step = state["touched"].numpy(), int(state["step"])
-    adam_rows(weight.numpy(), moments, touched, rows.numpy(), values.numpy(), step, rates)
+    adam_rows(weight.numpy(), moments, touched, rows.numpy(), values.numpy(), step, (float(lr), *rates))
 
 
 def update_portable(
-    weight: Tensor, state: dict[str, Tensor], rows: Tensor, values: Tensor, rates: Any
+    weight: Tensor,
+    state: dict[str, Tensor],
+    rows: Tensor,
+    values: Tensor,
+    lr: Any,
+    rates: Any,
+    compile: bool = False,
 ) -> None:
-    """The same for any device and dtype. No shape depends on the data, so the host never waits.
+    """The same for any device and dtype. No shape depends on the data, so the host never waits."""
+    ordered = rows.sort().values
+    slots = torch.searchsorted(ordered, rows)  # one for all visits to a row
+    # Unlike index_add_, this sums in a fixed order.
+    sums = torch.ops.aten.embedding_dense_backward(values, slots, len(rows), -1, False)
+    move = devices.compiled(_move_rows) if compile else _move_rows
+    move(weight, state, ordered, sums, torch.searchsorted(ordered, ordered), lr, rates)
 
-    Every visit to a row computes the row's whole update, and all of them write the same value.
-    """
-    lr, beta1, beta2, eps, decay = rates
-    step = int(state["step"])
-    leader = torch.searchsorted(rows.sort().values, rows)  # one slot for all visits to a row
-    total = torch.zeros_like(values).index_add_(0, leader, values)[leader]
-    missed = (step - state["touched"][rows]).double()[:, None]
-    state["touched"].index_fill_(0, rows, step)
+
+def _move_rows(
+    weight: Tensor, state: dict[str, Tensor], rows: Tensor, sums: Tensor, slots: Tensor, lr: Any, rates: Any
+) -> None:
+    """Every visit to a row computes the row's whole update, and all of them write the same value."""
+    (beta1, beta2, eps, decay), step, total = rates, state["step"].double(), sums[slots]
+    missed = (step - state["touched"][rows])[:, None]
+
+    def averaged(moment: str, beta: float, new: Tensor) -> Tensor:
+        kept = (beta**missed).float() * state[moment][rows]
+        state[moment][rows] = average = kept.add(new, alpha=1 - beta)
+        return average
+
+    state["touched"][rows] = state["step"].int().expand(len(rows))
     square = total.square() if state["second"].shape == weight.shape else total.square().mean(1, keepdim=True)
-    state["second"][rows] = second = (beta2**missed).float() * state["second"][rows] + (1 - beta2) * square
-    if beta1:
-        state["first"][rows] = total = (beta1**missed).float() * state["first"][rows] + (1 - beta1) * total
-    stride = lr / (1 - beta1**step) * total / (second.sqrt() * (1 - beta2**step) ** -0.5 + eps)
-    weight[rows] = (((1 - lr * decay) ** missed).float() * weight[rows] - stride).to(weight.dtype)
+    scale = (averaged("second", beta2, square) / (1 - beta2**step)).sqrt() + eps
+    stride = lr / (1 - beta1**step) * averaged("first", beta1, total) if beta1 else lr * total
+    kept = weight[rows] * ((1 - lr * decay) ** missed).float() if decay else weight[rows]
+    weight[rows] = (kept - stride / scale).to(weight.dtype)

@@ -1,28 +1,32 @@
 """The training loop. It yields what happened at each step, and the caller stores it."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from math import isfinite
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from ..kernels.errors import GramgapError
-from .batch import Examples, Output, make_examples
+from ..kernels.errors import require
+from . import devices
 from .building import rows_in
+from .compiling import Scorer, is_worth_compiling
+from .feeding import Feeder
+from .measuring import Measurer
 from .model import LanguageModel
 from .optimizers import Optimizers
-from .probe import Scores, probe
-from .rows import Rows, taping
+from .probe import Arriving, Scores
+from .replay import Replayed, Stage
+from .rows import Rows
 from .runtime import Runtime, Spread, rows_at_once
 from .sampling import Dataset
 from .schedule import Schedule
 from .seeding import seeded
+from .step import Learner
 
 
 @dataclass(frozen=True)
@@ -34,113 +38,91 @@ class Step:
     probes: dict[str, Scores] = field(default_factory=dict)  # by split, after the update
 
 
-class Gradients(NamedTuple):
-    dense: list[Tensor]
-    visits: list[tuple[Rows, Tensor, Tensor]]  # some rows, an index into them, and the gradient of its read
-
-
-def differentiate(
-    model: LanguageModel,
-    examples: Examples,
-    dense: list[Tensor],
-    rows: list[Rows],
-    step: int,
-    share: float,
-    precision: AbstractContextManager[object],
-) -> tuple[Output, Gradients]:
-    """The gradient of `share` times the summed loss: for these parameters, and for what these rows gave."""
-    with precision, taping(step) as tape:
-        output = model.score(examples)
-    visits = [visit for visit in tape.visits if visit.rows in rows]
-    wanted = dense + [visit.handle for visit in visits]
-    with model.blaming():
-        found = torch.autograd.grad(output.loss * share, wanted, materialize_grads=True) if wanted else ()
-    of_visits = [
-        (visit.rows, visit.indices, each) for visit, each in zip(visits, found[len(dense) :], strict=True)
-    ]
-    return output._replace(loss=output.loss.detach()), Gradients(list(found[: len(dense)]), of_visits)
+class _Launched(NamedTuple):
+    step: int
+    online: Arriving
+    val_trace: list[Arriving]
+    probes: dict[str, list[Arriving]]
 
 
 class Trainer:
-    def __init__(self, model: LanguageModel, dataset: Dataset, runtime: Runtime) -> None:
+    """A GPU works one step ahead of the events, on batches that are all of one shape."""
+
+    def __init__(
+        self,
+        model: LanguageModel,
+        dataset: Dataset,
+        runtime: Runtime,
+        notify: Callable[[str], None] = lambda text: None,
+    ) -> None:
         self.settings = settings = model.settings
         self.model, self.dataset, self.runtime = model.to(runtime.device), dataset, runtime
+        self.device, self.notify = torch.device(runtime.device), notify
         self.schedule = Schedule(settings, len(dataset.training))
-        self.step = 0
+        self.compiles = is_worth_compiling(model, self.schedule.steps)
+        has_fixed_shapes = self.compiles or not devices.takes_kernels(model.head.weight)
+        self.lanes = runtime.lanes(model.stateless and not has_fixed_shapes)
+        self.feeder = Feeder(
+            model.needs, self.device, rows_at_once(settings.train, self.lanes), has_fixed_shapes
+        )
         self.optimizers = Optimizers(model, getattr(torch, runtime.precision))
-        self.lanes = runtime.lanes(model.stateless)
-        self.rows_at_once = rows_at_once(settings.train, self.lanes)
+        self.step = 0
+        self._launched: deque[_Launched] = deque()
 
     def events(self) -> Iterator[Step]:
-        """Train to the end. Between events, `state()` is a whole checkpoint."""
+        """Train to the end. Once `catch_up` has no more events, `state()` is a whole checkpoint."""
         with self.runtime.spread(self.lanes) as spread:
             while self.step < self.schedule.steps:
-                step = self.step + 1
-                with self._random_numbers(step):
-                    online = self.learn(step, spread)
-                    traced, probes = self._measure(step, spread)
-                if not all(isfinite(each.mean) for each in (online, traced or online, *probes.values())):
-                    raise GramgapError(
-                        f"The loss is no longer a number at step {step:,}. Lower train.lr or the memory's "
-                        "rate, or add train.warmup."
-                    )
-                self.step = step
-                yield Step(step, self.schedule.passes(step), online, traced, probes)
+                yield from self._until_next_intervention(spread)
 
-    def _random_numbers(self, step: int) -> AbstractContextManager[None]:
-        """They depend on the step alone, so that a resumed run draws the same."""
-        if self.model.stateless:
-            return nullcontext()
-        return seeded(self.settings.seed, f"step {step}", self.runtime.device)
+    def catch_up(self, leaving: int = 0) -> Iterator[Step]:
+        while len(self._launched) > leaving:
+            step, online, traced, probed = self._launched.popleft()
+            probes = {split: Scores.gather(parts) for split, parts in probed.items()}
+            event = Step(
+                step,
+                self.schedule.passes(step),
+                Scores.gather([online]),
+                Scores.gather(traced) if traced else None,
+                probes,
+            )
+            require(
+                all(
+                    isfinite(each.mean) for each in (event.online, event.val_trace, *probes.values()) if each
+                ),
+                f"The loss is no longer a number at step {step:,}. Lower train.lr or the memory's rate, or "
+                "add train.warmup.",
+            )
+            yield event
 
-    def _measure(self, step: int, spread: Spread) -> tuple[Scores | None, dict[str, Scores]]:
-        model, dataset, traced, probes = self.model, self.dataset, None, {}
-        if dataset.val_trace is None and step not in self.schedule.probe_steps:
-            return traced, probes
-        score = partial(
-            probe,
-            rows_at_once=self.rows_at_once,
-            device=self.runtime.device,
-            spread=spread,
-            needs=model.needs,
-        )
-        model.eval()
-        if dataset.val_trace is not None:
-            traced = score(model.score, dataset.val_trace, precision=self.runtime.autocast)
-        if step in self.schedule.probe_steps:
-            scorer = partial(model.score, guess=step == self.schedule.steps)
-            probes = {"train": score(scorer, dataset.train_probe), "val": score(scorer, dataset.val_probe)}
-        model.train()
-        return traced, probes
+    def _until_next_intervention(self, spread: Spread) -> Iterator[Step]:
+        steps = range(self.step + 1, self.schedule.next_border(self.step) + 1)
+        dense, rows = self._intervene(steps[0])
+        with devices.current(self.device):
+            stage = Stage(self.model, self.device, devices.graphs_for(self.device), self.notify)
+        for_steps, for_trace = (Scorer(self.model, self.compiles, self.notify) for _ in range(2))
+        learner = Learner(for_steps, self.optimizers, dense, rows, self.runtime, self.lanes, spread)
+        learn = Replayed(stage, learner.gradients, learner.update)
+        measurer = Measurer(for_trace, stage, self.feeder, self.dataset, self.runtime, spread)
+        lessons = self.feeder.map(partial(self.feeder.lesson, self.dataset.training, self.schedule), steps)
+        for step, (idx, lesson) in zip(steps, lessons, strict=True):
+            with self._conditions(step):
+                online = Arriving(idx, learn(lesson))
+                self._launched.append(_Launched(step, online, *measurer.after(self.schedule, step)))
+            self.step = step
+            may_run_ahead = self.feeder.has_fixed_shapes and step not in (
+                steps[-1],
+                *self.settings.train.checkpoints,
+            )
+            yield from self.catch_up(leaving=int(may_run_ahead))
 
-    def learn(self, step: int, spread: Spread) -> Scores:
-        """One update. Parts of the batch run side by side, and their gradients add up in a fixed order."""
-        dense, rows = self._intervene(step)
-        batch, device = np.sort(self.schedule.rows(step)), torch.device(self.runtime.device)
-        parts = [
-            batch[first : first + self.rows_at_once] for first in range(0, len(batch), self.rows_at_once)
-        ]
-        share = 1 / self.dataset.training.count(batch)
-
-        def learn_from(part: np.ndarray) -> tuple[np.ndarray, Output, Gradients]:
-            examples = make_examples(self.dataset.training, part, device, self.model.needs)
-            precision = self.runtime.autocast()
-            return examples.idx, *differentiate(self.model, examples, dense, rows, step, share, precision)
-
-        outputs, summed, visits = [], [], defaultdict(list)
-        for first in range(0, len(parts), self.lanes):
-            for idx, output, gradients in spread(learn_from, parts[first : first + self.lanes]):
-                outputs.append((idx, output))
-                summed = list(torch._foreach_add(summed, gradients.dense)) if summed else gradients.dense
-                for visited, index, gradient in gradients.visits:
-                    visits[visited].append((index, gradient))
-
-        factor, optimizers = self.schedule.lr_factor(step), self.optimizers
-        updates = [partial(optimizers.update_rows, each, visits[each], factor) for each in visits]
-        if dense:
-            updates.insert(0, partial(optimizers.update_dense, summed, factor))
-        spread(lambda update: update(), updates)
-        return Scores.gather(outputs)
+    def _conditions(self, step: int) -> ExitStack:
+        stack = ExitStack()
+        stack.enter_context(devices.current(self.device))
+        stack.enter_context(devices.deterministic(self.settings.train.deterministic))
+        if not self.model.stateless:  # by the step alone, so that a resumed run draws the same
+            stack.enter_context(seeded(self.settings.seed, f"step {step}", self.device))
+        return stack
 
     def _intervene(self, step: int) -> tuple[list[Tensor], list[Rows]]:
         """Apply what is due, and return the dense parameters and the rows that still learn."""

@@ -11,7 +11,7 @@ T = TypeVar("T")
 MEMORIES_BEFORE_3 = "tables", "matrices"
 SETTINGS_SINCE_3 = {
     "model": {"backbone": "gpt2"},
-    "train": {"optimizer": "adamw", "muon_lr": 0.02, "cooldown": 0.0},
+    "train": {"optimizer": "adamw", "muon_lr": 0.02, "cooldown": 0.0, "deterministic": False},
     "tables": {"second_moment": "each", "idle_decay": 0.0, "dropout": 0.0, "per_layer": False},
 }
 WEIGHTS_BEFORE_3 = {"memory": "memories.tables", "gate": "memories.tables.gate"} | {

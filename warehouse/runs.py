@@ -1,12 +1,14 @@
 """A run on disk. It grows file by file, and only what its manifest lists is part of it."""
 
 import os
+import re
 import shutil
 import time
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ import pyarrow.parquet as pq
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
+from ..kernels.compiled import on_all_cores
 from ..kernels.errors import GramgapError
 from .corpus import Corpus
 from .files import checksum, fingerprint, link_or_copy, seal, write_manifest
@@ -25,6 +28,8 @@ from .store import MANIFEST, Artefact, Warehouse
 
 FLUSH_SECONDS = 10, 600  # a fiftieth of the time so far, within these, so that a long run has few files
 FLUSH_ROWS = 1 << 22
+MOST_WAITING = 1 << 26  # rows; past this, training waits for a writer that is busy
+OWN_FILE_BYTES = 1 << 28  # an array of a checkpoint so large has a file to itself, to be hashed side by side
 CHECKPOINT = "checkpoint"
 SPARE = ".spare"  # space held back, so that a run can be marked failed on a full disk
 
@@ -45,16 +50,21 @@ def corpus_facts(study: str, corpus: Corpus, order: int, config: dict[str, Any])
     }
 
 
-def checkpoints(run: Artefact) -> dict[int, str]:
-    """File names by step."""
-    return {file["step"]: name for name, file in run["files"].items() if file["table"] == CHECKPOINT}
+def checkpoints(run: Artefact) -> set[int]:
+    """Their steps."""
+    return {file["step"] for file in run["files"].values() if file["table"] == CHECKPOINT}
 
 
 def read_checkpoint(run: Artefact, step: int) -> dict[str, np.ndarray]:
-    name = checkpoints(run)[step]
-    if checksum(run.path(name)) != run["files"][name]["sha256"]:
-        raise GramgapError(f"{run.path(name)} has been altered. Run `gramgap verify` for the remedy.")
-    return with_todays_names(load_file(run.path(name)))
+    def read(name: str) -> dict[str, np.ndarray]:
+        if checksum(run.path(name)) != run["files"][name]["sha256"]:
+            raise GramgapError(f"{run.path(name)} has been altered. Run `gramgap verify` for the remedy.")
+        return load_file(run.path(name))
+
+    names = [
+        name for name, file in run["files"].items() if (file["table"], file["step"]) == (CHECKPOINT, step)
+    ]
+    return with_todays_names(dict(ChainMap(*on_all_cores(read, names))))
 
 
 class RunWriter:
@@ -75,14 +85,17 @@ class RunWriter:
     def run(self) -> Artefact:
         return self.warehouse.get("runs", self.id)
 
-    def add(self, table: str, step: int, columns: Columns, sample: Artefact | None = None) -> None:
+    def add(self, table: str, step: int, columns: Columns, sample: Artefact | str | None = None) -> None:
         """Rows of a table in `schemas`. `trace` takes a `loss`, and rounds it when it is written."""
-        self._waiting[table, sample and sample.id].append({**columns, "step": step})
+        self._waiting[table, sample.id if isinstance(sample, Artefact) else sample].append(
+            {**columns, "step": step}
+        )
         self._rows += len(columns.get("idx", ()))
 
     def end_step(self) -> None:
         """The rows added so far make whole steps, so readers may see them."""
-        if self.is_due(self._rows):
+        is_busy = self._writing is not None and not self._writing.done()
+        if self._rows >= MOST_WAITING or (self.is_due(self._rows) and not is_busy):
             self.flush(inline=False)
 
     @property
@@ -102,6 +115,11 @@ class RunWriter:
             self._write(waiting, facts)
         elif waiting:
             self._writing = self._thread.submit(self._write, waiting, facts)
+
+    def meanwhile(self, work: Callable[[], None]) -> None:
+        """On the writer's thread: after every row so far is written, and before any later one is."""
+        self.flush()
+        self._writing = self._thread.submit(work)
 
     def _join(self) -> None:
         writing, self._writing = self._writing, None
@@ -149,20 +167,31 @@ class RunWriter:
             lambda manifest: manifest.update(files={k: v for k, v in manifest["files"].items() if wanted(v)})
         )
 
-    def save(self, step: int, arrays: dict[str, np.ndarray], keep: bool = False) -> None:
+    def save(self, step: int, arrays: dict[str, np.ndarray], keep: bool = False, inline: bool = True) -> None:
         """A checkpoint, after every row up to it. It replaces earlier ones that were not to be kept."""
-        self.flush()
+        self.meanwhile(partial(self._save, step, arrays, keep))
+        if inline:
+            self._join()
+
+    def _save(self, step: int, arrays: dict[str, np.ndarray], keep: bool) -> None:
         if step in checkpoints(self.run):
             return
-        path = self.folder / f"checkpoint-{step:08}.safetensors"
-        try:
-            save_file(arrays, path)
-        except SafetensorError as error:
-            path.unlink(missing_ok=True)
-            raise OSError(f"Could not write {path}: {error}") from error
-        shutil.copymode(self.folder / MANIFEST, path)  # safetensors lets only its owner read it
-        entry = {**seal(path), "table": CHECKPOINT, "step": step, "keep": keep}
-        self.amend(lambda manifest: manifest["files"].update({path.name: entry}))
+        large = [name for name, array in arrays.items() if array.nbytes >= OWN_FILE_BYTES]
+        parts = {"": {name: arrays[name] for name in arrays if name not in large}}
+        parts |= {f"-{number}": {name: arrays[name]} for number, name in enumerate(large, 1)}
+
+        def write(part: str) -> tuple[str, dict[str, Any]]:
+            path = self.folder / f"checkpoint-{step:08}{part}.safetensors"
+            try:
+                save_file(parts[part], path)
+            except SafetensorError as error:
+                path.unlink(missing_ok=True)
+                raise OSError(_errno_in(str(error)), f"Could not write {path}: {error}") from error
+            shutil.copymode(self.folder / MANIFEST, path)  # safetensors lets only its owner read it
+            return path.name, {**seal(path), "table": CHECKPOINT, "step": step, "keep": keep}
+
+        files = dict(on_all_cores(write, parts))
+        self.amend(lambda manifest: manifest["files"].update(files))
         self.keep_only(lambda file: file["table"] != CHECKPOINT or file["keep"] or file["step"] == step)
 
     def rewind(self) -> int:
@@ -207,6 +236,11 @@ class RunWriter:
         for name in names:
             link_or_copy(parent.path(name), self.folder / name)
         self.mark(files={name: parent["files"][name] for name in names}, **facts)
+
+
+def _errno_in(message: str) -> int:
+    found = re.search(r"os error (\d+)", message)
+    return int(found[1]) if found else 0
 
 
 @contextmanager

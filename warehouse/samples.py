@@ -21,6 +21,10 @@ from .units import Units
 REVISION = 2  # of what the same recipe stores
 
 
+def sample_id(corpus: Corpus, split: SplitName, recipe: Any) -> str:
+    return fingerprint(corpus.id, split, recipe, REVISION)
+
+
 def store_sample(
     warehouse: Warehouse,
     corpus: Corpus,
@@ -55,9 +59,7 @@ def store_sample(
             "unit": unit,
         }
 
-    return warehouse.build(
-        "samples", fingerprint(corpus.id, split, recipe, REVISION), write, [corpus.artefact]
-    )
+    return warehouse.build("samples", sample_id(corpus, split, recipe), write, [corpus.artefact])
 
 
 def store_trials(warehouse: Warehouse, split: str, trials: dict[str, list], targets: Columns) -> Artefact:

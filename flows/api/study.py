@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ...models.building import sketching
 from ...models.changes import changes
 from ...models.model import LanguageModel
 from ...models.settings import Settings
@@ -92,9 +91,8 @@ def dry_run(settings: Settings, *, warehouse: WarehouseLike = None) -> Estimate:
     """Parameters, memory, disk and passes, without training."""
     warehouse = Warehouse(warehouse)
     corpus = Corpus.open(warehouse, ingest_for(warehouse, settings))
-    with sketching():
-        model = LanguageModel(settings, corpus.vocab_size, TrainText(warehouse, corpus, settings.data.tokens))
-    return estimate(warehouse, model, corpus)
+    text = TrainText(warehouse, corpus, settings.data.tokens)
+    return estimate(warehouse, LanguageModel.reduced(settings, corpus.vocab_size, text), corpus)
 
 
 def default_name(settings: Settings) -> str:

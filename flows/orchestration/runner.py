@@ -35,6 +35,9 @@ class TaskRunner(Runner):
         result = as_task(work)
         return lambda: result
 
+    def gpus(self) -> list[str]:
+        return [] if self.spread == "steps" else super().gpus()
+
     def _submit_jobs(self, work: Callable[[Any], Any], jobs: list[Any]) -> Iterator[Any]:
         as_task = task(name="job", task_run_name=work.__name__)(_call)
         futures = [self.in_flow.run(as_task.submit, partial(retried, partial(work, job))) for job in jobs]

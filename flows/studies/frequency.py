@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from ...models.settings import Settings
@@ -89,6 +89,7 @@ class Study:
             step = Step(
                 "train", runs[0].name, partial(train_run, plan, {run.name: run.record for run in runs}), needs
             )
+            step = replace(step, takes_any_gpu=plan.settings.train.device in ("auto", "cuda"))
             trains |= {run.name: step for run in runs}
         probes = {
             name: Step(

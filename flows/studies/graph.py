@@ -2,14 +2,18 @@
 
 import errno
 import time
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import copy_context
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, TypeVar
 
 from ...kernels.errors import GramgapError
 from ...warehouse.jobs import Map
 from .. import progress
+from .gpus import Gpus, visible_gpus
 
 T = TypeVar("T")
 Kind = Literal["ingest", "plan", "count", "train", "probe", "report"]
@@ -25,6 +29,7 @@ class Step:
     subject: str
     work: Callable[[], Any]
     needs: Sequence["Step"] = ()
+    takes_any_gpu: bool = False
 
     @property
     def name(self) -> str:
@@ -40,23 +45,54 @@ class Runner:
         result = retried(step.work)
         return lambda: result
 
+    def gpus(self) -> list[str]:
+        return visible_gpus()
+
     def do(self, kind: Kind, subject: str, work: Callable[[], T]) -> T:
         return self.start(Step(kind, subject, work))()
 
     def run(self, steps: Iterable[Step], keep_going: bool = False) -> dict[Step, Outcome]:
         """Each step comes after its needs. With `keep_going`, a failure stops only the steps that need it."""
-        outcomes: dict[Step, Outcome] = {}
-        for step in steps:
-            try:
-                for need in step.needs:
-                    outcomes[need]()
-                outcomes[step] = self.start(step)
-            except Exception as error:
-                if not keep_going:
-                    raise
-                progress.note(f"{step.name} failed: {reason(error)}")
-                outcomes[step] = partial(_fail, error)
+        steps, outcomes = list(steps), {}
+        with self._starter(sum(step.takes_any_gpu for step in steps)) as start:
+            for step in steps:
+                try:
+                    for need in step.needs:
+                        outcomes[need]()
+                    outcomes[step] = start(step)
+                except Exception as error:
+                    if not keep_going:
+                        raise
+                    progress.note(f"{step.name} failed: {reason(error)}")
+                    outcomes[step] = partial(_fail, error)
         return outcomes
+
+    @contextmanager
+    def _starter(self, wanting_gpus: int) -> Iterator[Callable[[Step], Outcome]]:
+        """Where there are several GPUs and several steps for them, those go side by side."""
+        ids = self.gpus() if wanting_gpus > 1 else []
+        if len(ids) < 2:
+            yield self.start
+            return
+        gpus = Gpus(ids)
+
+        def on_a_gpu(step: Step) -> Any:
+            with progress.bar(step.name):
+                return self.start(replace(step, work=partial(gpus.do, step.work)))()
+
+        def start(step: Step) -> Outcome:
+            return (
+                pool.submit(copy_context().run, on_a_gpu, step).result
+                if step.takes_any_gpu
+                else self.start(step)
+            )
+
+        with ThreadPoolExecutor(len(ids)) as pool:
+            try:
+                yield start
+                pool.shutdown()
+            finally:
+                gpus.stop()
 
 
 IN_PROCESS = Runner()

@@ -51,7 +51,7 @@ class Modern(Backbone):
     cos: Tensor
     sin: Tensor
 
-    def __init__(self, shape: Shape, embedding_rate: float = 30.0) -> None:
+    def __init__(self, shape: Shape, embedding_rate: float = 20.0) -> None:
         super().__init__()
         half, odd = divmod(shape.width // shape.heads, 2)
         require(not odd, "Rotary positions need an even model.width / model.heads.")

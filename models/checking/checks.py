@@ -1,5 +1,6 @@
 """The checks that suit any model. Each gives what is wrong, or None."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
@@ -18,6 +19,7 @@ OTHER_ROW = "no loss depends on another row of the batch"
 EARLIER_CALL = "no loss depends on what was scored before"
 DOCUMENT_BEFORE = "nothing outlasts a reset"
 SUM = "probabilities sum to 1"
+INTERFACE = "each memory keeps to the interface"
 GRADIENT = "every parameter gets a gradient"
 
 
@@ -87,9 +89,17 @@ def lacks_gradient(
                     del waiting[name]
         if not waiting:
             break
-    names = [name for name in waiting if name not in reached or not may_be_zero()]
+    learning = {_kind(name) for name in weights if name not in waiting}  # an expert may go unchosen for now
+    names = [
+        name for name in waiting if _kind(name) not in learning and (name not in reached or not may_be_zero())
+    ]
     listed = ", ".join(names[:6]) + (f" and {len(names) - 6:,} more" if len(names) > 6 else "")
     return f"none reaches {listed}. Use it, remove it, or set requires_grad to False." if names else None
+
+
+def _kind(name: str) -> str:
+    """What the weights of one list's modules have in common."""
+    return re.sub(r"\.\d+(?=\.|$)", ".", name)
 
 
 @contextmanager
@@ -105,21 +115,6 @@ def zeros_stirred(model: nn.Module) -> Iterator[None]:
     finally:
         for weight in zeros:
             weight.zero_()
-
-
-def with_buffers_kept(model: nn.Module, outputs: Outputs) -> Outputs:
-    """In training a model may keep running statistics, and each call must start from the same."""
-
-    def kept(ids: Tensor) -> Tensor:
-        before = {name: each.clone() for name, each in model.named_buffers()}
-        try:
-            return outputs(ids)
-        finally:
-            for name, each in before.items():
-                owner, _, attribute = name.rpartition(".")
-                setattr(model.get_submodule(owner), attribute, each)
-
-    return kept
 
 
 def first_of(*found: Faults) -> Faults:

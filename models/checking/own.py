@@ -1,28 +1,31 @@
 """Check a model of ours, with whatever backbone and memories, before it trains."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
 
 from ..audit import replaced
-from ..batch import make_examples
+from ..batch import Examples, make_examples
 from ..building import rows_in
 from ..interface import Text
 from ..model import LanguageModel, Reading
 from ..optimizers import declared_groups
-from ..rows import holding_at_most, taping
+from ..rows import taping
 from ..runtime import Runtime, torch_threads
 from ..seeding import seeded
 from ..sequences import Trainable
 from ..settings import Settings
+from ..side_effects import Buffers
 from . import checks
 from .checks import Faults
+from .misuse import first_misuse
 
 HELD_ROWS = 4099  # a prime, so that indices of any pattern spread over them
 CUTS, WINDOWS = 8, 32
@@ -32,12 +35,18 @@ def check_model(
     settings: Settings, vocab_size: int, text: Text | None, windows: Trainable, runtime: Runtime
 ) -> list[str]:
     """The checks that it has passed, on these windows of train text. One that fails is an error."""
-    with holding_at_most(HELD_ROWS), torch_threads(runtime.threads):
-        model = LanguageModel(settings, vocab_size, text).to(runtime.device)
+    with torch_threads(runtime.threads):
+        model = LanguageModel.reduced(settings, vocab_size, text, HELD_ROWS).to(runtime.device)
         declared_groups(model)
         with checks.zeros_stirred(model), seeded(settings.seed, "check", runtime.device):
             faults = _Checker(model, windows, runtime).faults()
     return checks.passed(faults, f"The model with {', '.join(model.by_name) or 'no memory'}")
+
+
+def check_trained(model: LanguageModel, windows: Trainable, runtime: Runtime) -> None:
+    """What a model has learnt or stored may open a path that was shut at first."""
+    checker = _Checker(model.eval(), windows, runtime)
+    checks.passed(checker.dependence(checker.outputs), "Now that it is trained, the model")
 
 
 class _Checker:
@@ -47,34 +56,52 @@ class _Checker:
         self.picked = np.resize(
             np.random.default_rng(0).choice(len(windows), min(len(windows), WINDOWS), False), WINDOWS
         )
-        self.ids = make_examples(windows, self.picked, self.device).inputs
+        self.ids = self._examples(self.picked).inputs
         self.ids[0, model.shape.length // 3] = model.start  # so that later resets change too
         self.sizes: dict[nn.Module, float] = {}
 
     def faults(self) -> Faults:
-        model, budget = self.model, 2 * CUTS * self.model.shape.length
-        in_training = checks.with_buffers_kept(model, self._drawn_alike)
+        model = self.model
+        misuse = first_misuse(model, lambda: model.score(self._examples(self.picked[:2])))
         model.eval()
-        if fault := checks.sees_earlier_calls(self._outputs, self.ids):
+        if misuse:
+            return {checks.INTERFACE: misuse}
+        if fault := checks.sees_earlier_calls(self.outputs, self.ids):
             return {checks.EARLIER_CALL: fault}  # no two passes can be compared
-        found = [self._dependence(self._outputs, budget)]
-        found[0] |= {checks.EARLIER_CALL: None, **self._resets(), checks.SUM: self._sum()}
+        faults = self.dependence(self.outputs) | {
+            checks.EARLIER_CALL: None,
+            **self._resets(),
+            checks.SUM: self._sum(),
+        }
+        faults[checks.INTERFACE] = self._returns_the_stream()
         with torch.no_grad():
-            scored = self._outputs(self.ids[:2])
+            scored = self.outputs(self.ids[:2])
             model.train()
-            if not scored.equal(in_training(self.ids[:2])):
-                found.append(self._dependence(in_training, budget))
-        return checks.first_of(*found, {checks.GRADIENT: self._direct_use() or self._gradients()})
+            once, again = (self._as_in_training(self.ids[:2]) for _ in range(2))
+            if checks.moves(once, again):
+                return {
+                    checks.INTERFACE: "training changes state that no checkpoint holds. Keep it in a buffer."
+                }
+            if not scored.equal(once):
+                faults = checks.first_of(faults, self.dependence(self._as_in_training))
+        return faults | {checks.GRADIENT: self._direct_use() or self._gradients()}
 
-    def _dependence(self, outputs: checks.Outputs, budget: int) -> Faults:
-        other_row = checks.sees_other_rows(outputs, self.ids)
-        return checks.sees_ahead(outputs, self.ids[0], budget) | {checks.OTHER_ROW: other_row}
+    def _examples(self, rows: np.ndarray) -> Examples:
+        return make_examples(self.windows, rows, self.model.needs)[1].to(self.device)
 
-    def _drawn_alike(self, ids: Tensor) -> Tensor:
-        with seeded(0, "check", self.device):
-            return self._outputs(ids)
+    def dependence(self, outputs: checks.Outputs) -> Faults:
+        ahead = checks.sees_ahead(outputs, self.ids[0], 2 * CUTS * self.model.shape.length)
+        return ahead | {checks.OTHER_ROW: checks.sees_other_rows(outputs, self.ids)}
 
-    def _outputs(self, ids: Tensor) -> Tensor:
+    def _as_in_training(self, ids: Tensor) -> Tensor:
+        """Each call starts from the same buffers and random numbers."""
+        buffers = Buffers(self.model)
+        with seeded(0, "check", self.device), _WithoutDropout():
+            outputs = self.outputs(ids)
+        buffers.put_back()
+        return outputs
+
+    def outputs(self, ids: Tensor) -> Tensor:
         """The last states, and each read at unit size, so that a gate that is nearly shut hides nothing."""
         with self._reads() as reads:
             states = self.model.states(ids)
@@ -95,7 +122,7 @@ class _Checker:
     def _sum(self) -> str | None:
         """The losses that are stored must be those of a distribution over the head's tokens."""
         model = self.model
-        examples = make_examples(self.windows, self.picked[:1], self.device, model.needs)
+        examples = self._examples(self.picked[:1])
         states = examples.pick(Reading(model, examples).last_states())[:64]
         expected = F.cross_entropy(model.logits(states), examples.targets[:64], reduction="none")
         losses = model.score(examples).losses
@@ -142,6 +169,19 @@ class _Checker:
                     )
         return faults
 
+    @torch.no_grad()
+    def _returns_the_stream(self) -> str | None:
+        """`return hidden + read` would double the stream, and an audit would take the copy for the read."""
+        shape = self.model.shape
+        states = 4 * torch.randn(2, len(self._sites), 2, shape.length, shape.width).to(self.device)
+        one, other = (self._reads_alone(self.ids[:2], each) for each in states)
+        for name, taps in self.model.taps.items():
+            for site, tap in taps.items():
+                change = (states[0] - states[1])[self._sites.index(site)]
+                if abs(((one[tap] - other[tap]) * change).sum() / change.square().sum() - 1) < 0.05:
+                    return f"{name} gives `hidden` back at {site}. Give the read alone; it is added for you."
+        return None
+
     @cached_property
     def _sites(self) -> list[str]:
         """Those that the backbone offers, in its order."""
@@ -153,7 +193,7 @@ class _Checker:
         self, ids: Tensor, states: Tensor, resets: Tensor | None = None
     ) -> dict[nn.Module, Tensor]:
         examples = self.model.examples_of(ids)
-        reading = Reading(self.model, examples if resets is None else replace(examples, resets=resets))
+        reading = Reading(self.model, examples if resets is None else examples._replace(resets=resets))
         with self._reads() as reads, self.model.blaming():
             for site, state in zip(self._sites, states, strict=True):
                 reading(site, state)
@@ -162,7 +202,7 @@ class _Checker:
     def _direct_use(self) -> str | None:
         """One pass as the trainer makes it, where the gradient stops at the rows that were read."""
         model = self.model
-        examples = make_examples(self.windows, self.picked[:1], self.device, model.needs)
+        examples = self._examples(self.picked[:1])
         with self.runtime.autocast(), taping(1):
             loss = model.score(examples).loss
         with model.blaming():
@@ -183,10 +223,19 @@ class _Checker:
 
         def losses() -> Iterator[Tensor]:
             for some in self.picked.reshape(-1, 2):
-                yield model.score(make_examples(self.windows, some, self.device, model.needs)).loss
+                yield model.score(self._examples(some)).loss
 
         for rows in idle:
             rows.register_forward_hook(note_reading)
         weights = {name: each for name, each in model.named_parameters() if each.requires_grad}
         with model.blaming():  # a threshold may leave this little text with no row to read
             return checks.lacks_gradient(weights, losses(), may_be_zero=lambda: bool(idle))
+
+
+class _WithoutDropout(TorchFunctionMode):
+    """Where tokens are routed, one token's change would shift the draws of all others."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        return args[0] if func is F.dropout else func(*args, **(kwargs or {}))

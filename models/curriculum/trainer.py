@@ -65,6 +65,10 @@ class CurriculumTrainer:
             due = self.step % settings.dev_every == 0 or self.step in settings.stage_ends
             yield Step(self.step, settings.stage_at(self.step), loss, self._score_dev() if due else None)
 
+    def catch_up(self) -> Iterator[Step]:
+        """It never runs ahead of its events."""
+        return iter(())
+
     def state(self) -> dict[str, Tensor]:
         return {
             **{name: tensor.clone() for name, tensor in self._modules.state_dict().items()},

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from ...kernels.errors import require
 from ..convolution import ShortConvolution
-from ..interface import Batch, Memory, Shape
+from ..interface import Batch, Layers, Memory, Shape
 
 CHUNK = 32
 
@@ -20,13 +20,10 @@ class GatedDeltaNet(Memory):
     resets = True
 
     def __init__(
-        self, shape: Shape, layers: tuple[int, ...] | None = None, heads: int | None = None, kernel: int = 4
+        self, shape: Shape, layers: Layers = "all", heads: int | None = None, kernel: int = 4
     ) -> None:
         super().__init__()
-        chosen, heads = sorted({*(range(shape.layers) if layers is None else layers)}), heads or shape.heads
-        require(
-            bool(chosen) and 0 <= chosen[0] <= chosen[-1] < shape.layers, "deltanet.layers names no layer."
-        )
+        chosen, heads = shape.choose(layers, "deltanet.layers"), shape.heads if heads is None else heads
         require(heads > 0 and shape.width % heads == 0, "model.width must be a multiple of deltanet.heads.")
         require(1 <= kernel <= 64, f"deltanet.kernel must be from 1 to 64, not {kernel}.")
         self.sites = [f"{layer}.after_attention" for layer in chosen]

@@ -16,7 +16,7 @@ from torch.nn import functional as F
 from ...kernels.errors import require
 from ...kernels.limits import MAX_ORDER
 from ..convolution import ShortConvolution
-from ..interface import Batch, Memory, Shape
+from ..interface import Batch, Layers, Memory, Shape
 from ..rows import Rows, RowSettings
 from ..sections import within
 from ..settings import Intervention
@@ -28,7 +28,7 @@ class EngramSettings(RowSettings):
     heads: int = within(1, 64, 8)  # hashes of each order
     width: int | None = within(1, 1 << 15, None)  # of one head's row
     rows_per_token: int = within(1, 1 << 14, 5)
-    layers: tuple[int, ...] | None = within(0, 255, None)
+    layers: Layers | None = within(0, 255, None)
     kernel: int = within(1, 64, 4)
     merge: bool = True
     optimizer: Literal["rmsprop", "adamw", "sgd"] = "adamw"
@@ -42,9 +42,10 @@ class Engram(Memory):
 
     def __init__(self, shape: Shape, settings: EngramSettings) -> None:
         super().__init__()
-        early, middle = min(1, shape.layers - 1), shape.layers // 2
-        layers = sorted({early, middle} if settings.layers is None else {*settings.layers})
-        require(bool(layers) and layers[-1] < shape.layers, "engram.layers must be below model.layers.")
+        early_and_middle = min(1, shape.layers - 1), shape.layers // 2
+        layers = shape.choose(
+            early_and_middle if settings.layers is None else settings.layers, "engram.layers"
+        )
         require(bool(settings.orders), "engram.orders is empty. To leave it out, set engram to none.")
         self.sites, self.order, self.seed = (
             [*map(shape.site_before, layers)],

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...kernels.errors import require
-from ..interface import Batch, Memory, Shape
+from ..interface import Batch, Layers, Memory, Shape
 from ..rows import Rows, RowSettings
 from ..sections import within
 
@@ -18,7 +18,7 @@ class ProductKeysSettings(RowSettings):
     heads: int = within(1, 64, 4)
     top: int = within(2, 256, 8)
     key_width: int = within(1, 1 << 12, 16)  # of a half-key
-    layers: tuple[int, ...] | None = within(0, 255, None)
+    layers: Layers | None = within(0, 255, None)
     lr: float = within(0, 10**6, 0.03)
 
     def __post_init__(self) -> None:
@@ -34,8 +34,9 @@ class ProductKeys(Memory):
 
     def __init__(self, shape: Shape, settings: ProductKeysSettings) -> None:
         super().__init__()
-        layers = sorted({shape.layers // 2} if settings.layers is None else {*settings.layers})
-        require(bool(layers) and layers[-1] < shape.layers, "product_keys.layers must be below model.layers.")
+        layers = shape.choose(
+            shape.layers // 2 if settings.layers is None else settings.layers, "product_keys.layers"
+        )
         self.sites = [f"{layer}.after_attention" for layer in layers]
         self.rows = Rows(settings.keys**2, shape.width, settings)
         self.searches = nn.ModuleList(Search(shape.width, settings) for _ in layers)

@@ -11,8 +11,9 @@ from torch.nn import functional as F
 
 from ...kernels.errors import require
 from ...kernels.limits import MAX_ORDER
-from ..hashing import hash_rows
-from ..interface import Batch, Memory, Shape
+from .. import devices
+from ..hashing import hash_rows, hash_salted, salts
+from ..interface import Batch, Layers, Memory, Shape
 from ..rows import NO_ROW, Rows, RowSettings
 from ..sections import within
 from ..seeding import fill_normal
@@ -33,7 +34,7 @@ class Tables(RowSettings):
     addressing: Literal["hashed", "exact"] = "hashed"
     min_r: int = within(0, 1 << 50, 0)
     injection: Literal["input", "before_attention", "values", "after_attention"] = "input"
-    layer: int | tuple[int, ...] | Literal["all", "alternate"] = within(0, 255, 0)
+    layer: Layers = within(0, 255, 0)
     per_layer: bool = False
     width: int | None = within(1, 1 << 15, None)
     scale: float | None = within(-1000, 1000, None)
@@ -111,20 +112,24 @@ class Table(Rows):
             return np.where(allowed, 0, NO_ROW).reshape(contexts.shape[:-1])
         return np.where(allowed & (r > 0), self.row_of_context[index], NO_ROW).reshape(contexts.shape[:-1])
 
-    def index(self, contexts: Tensor, allowed: Tensor | None) -> Tensor:
-        """[..., n >= order] -> [..., hashes]"""
+    def salts(self) -> Tensor:
+        return salts(torch.tensor(self.hash_seed, device="cpu"), self.tables.hashes)
+
+    def index(self, contexts: Tensor, allowed: Tensor | None, salts: Tensor) -> Tensor:
+        """[..., n >= order] -> [..., hashes]. A device hashes with `salts` that lie on it."""
         if allowed is not None and self.row_of_context is not None:
             return allowed[..., None]
-        hashed = hash_rows(contexts[..., -self.order :], self.tables.rows, self.hash_seed, self.tables.hashes)
+        contexts, settings = contexts[..., -self.order :], self.tables
+        if devices.takes_kernels(contexts):
+            hashed = hash_rows(contexts, settings.rows, self.hash_seed, settings.hashes)
+        else:
+            hashed = hash_salted(contexts, settings.rows, salts)
         return hashed if allowed is None else torch.where(allowed[..., None] < 0, NO_ROW, hashed)
-
-    def read(self, contexts: Tensor, allowed: Tensor | None = None) -> Tensor:
-        """[..., n >= order] -> [..., width]"""
-        return self(self.index(contexts, allowed)).flatten(-2)
 
 
 class TableMemory(Memory):
     stateless = True
+    salts: Tensor
 
     def __init__(self, shape: Shape, settings: Tables) -> None:
         super().__init__()
@@ -132,7 +137,7 @@ class TableMemory(Memory):
             settings = replace(settings, rows=settings.rows_per_token * shape.vocab_size)
         self.shape, self.settings, self.order = shape, settings, max(settings.orders)
         self.actions = ["mask_rows"] if settings.addressing == "exact" else ["mask_rows", "reseed_hash"]
-        self.layers = _layers(settings, shape.layers)
+        self.layers = shape.choose(0 if settings.injection == "input" else settings.layer, "tables.layer")
         self.sites = [
             f"{layer}.{settings.injection}" if settings.injection in GATED else shape.site_before(layer)
             for layer in self.layers
@@ -144,6 +149,7 @@ class TableMemory(Memory):
             counts = shape.text.counts(order) if counted and shape.text else None
             self.tables[name] = Table(order, self.slices * width, settings, (shape.seed, order, copy), counts)
             self.add_module(name.replace(".", "_"), self.tables[name])
+        self.register_buffer("salts", self._salts(), persistent=False)
 
         narrow = self.tables if settings.width else ()
         self.projections = nn.ModuleList(nn.Linear(width, shape.width, bias=False) for _ in narrow)
@@ -158,7 +164,8 @@ class TableMemory(Memory):
         at = self.sites.index(site)
         if at == 0:
             batch.kept["rows"] = [
-                each.read(batch.contexts, batch.kept.get(name)) for name, each in self.tables.items()
+                table(table.index(batch.contexts, batch.kept.get(name), self.salts[number])).flatten(-2)
+                for number, (name, table) in enumerate(self.tables.items())
             ]
         reads: dict[str, Tensor] = {}
         for number, (table, read) in enumerate(zip(self.tables.values(), batch.kept["rows"], strict=True)):
@@ -195,6 +202,10 @@ class TableMemory(Memory):
             table.masks = [each.r for each in past if each.r is not None]
             if table.masks and table.counts is None and self.shape.text:
                 table.counts = self.shape.text.counts(table.order)
+        self.salts.copy_(self._salts())
+
+    def _salts(self) -> Tensor:
+        return torch.stack([table.salts() for table in self.tables.values()])
 
     def occupancy(self) -> dict[str, np.ndarray]:
         """Of each table's first hash."""
@@ -205,15 +216,6 @@ class TableMemory(Memory):
                 contexts = torch.from_numpy(part.packing.to_columns(part.keys[part.r >= settings.min_r])).T
                 np.add.at(found[name], hash_rows(contexts, settings.rows, table.hash_seed).numpy().ravel(), 1)
         return found
-
-
-def _layers(settings: Tables, count: int) -> list[int]:
-    layer = 0 if settings.injection == "input" else settings.layer
-    if isinstance(layer, str):
-        return list(range(count) if layer == "all" else range((count - 1) % 2, count, 2))  # with the last
-    layers = sorted({*layer}) if isinstance(layer, tuple) else [layer]
-    require(bool(layers) and layers[-1] < count, "tables.layer counts from 0 and must be below model.layers.")
-    return layers
 
 
 def order_name(order: int) -> str:

@@ -127,6 +127,7 @@ def settings(database: Database, name: str) -> Table:
     kept = (
         "config",
         "runtime",
+        "slowed_by",
         "code",
         "sources",
         "parameters",

@@ -11,8 +11,9 @@ from support import SOURCE, every_key, ingest_ids, own_memory, rows_of, small
 from gramgap.flows import api
 from gramgap.flows.api import recorder
 from gramgap.flows.studies.training import plan, running
-from gramgap.models import sampling, trainer
+from gramgap.models import sampling
 from gramgap.models.checking import checks
+from gramgap.models.measuring import Measurer
 from gramgap.models.model import LanguageModel
 from gramgap.models.schedule import Schedule
 from gramgap.models.settings import USUAL_MEMORIES
@@ -175,7 +176,7 @@ def every_setting_takes_effect(store, folder, keys=CHANGES):
             outcomes[settings] = (
                 sorted(sums),
                 api.sql("select sum(r) from losses", runs=[name]).item(),
-                list(checkpoints(run)),
+                checkpoints(run),
             )
         return outcomes[settings]
 
@@ -185,7 +186,8 @@ def every_setting_takes_effect(store, folder, keys=CHANGES):
             needs | {"interventions" if "interventions" in key else key: value}
         ), key
     assert all(refused(lambda changes=changes: outcome(changes)) for changes in REFUSED.values())
-    assert every_key() | {"corpus", "order", "seed"} == {*CHANGES, *REFUSED}
+    in_test_step = {"train.compile", "train.deterministic"}
+    assert every_key() | {"corpus", "order", "seed"} == {*CHANGES, *REFUSED, *in_test_step}
 
 
 def no_document_is_in_both_splits(store, folder):
@@ -306,9 +308,9 @@ def with_controls_in_view(self, warehouse, runs=None, *options, init=Catalog.__i
     init(self, warehouse, runs and with_controls(warehouse, runs), *options)
 
 
-def nudging(model, *arguments, probe=trainer.probe, **options):
-    getattr(model, "func", model).__self__.backbone.norm.bias.data += 1e-3
-    return probe(model, *arguments, **options)
+def nudging(self, *arguments, probe=Measurer._probe):
+    self.model.backbone.norm.bias.data += 1e-3
+    return probe(self, *arguments)
 
 
 def from_the_trace(definitions=database.definitions):
@@ -330,7 +332,7 @@ BREAKS = [
         lambda writer: writer.mark(state="finished"),
     ),
     (no_figure_depends_on_a_query_s_words, Catalog, "__init__", with_controls_in_view),
-    (probes_change_nothing, trainer, "probe", nudging),
+    (probes_change_nothing, Measurer, "_probe", nudging),
     (every_setting_takes_effect, Schedule, "lr_factor", lambda *_: 1.0),
     (
         no_document_is_in_both_splits,

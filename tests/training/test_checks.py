@@ -14,6 +14,7 @@ from gramgap.models.checking.checks import (
     DOCUMENT_BEFORE,
     EARLIER_CALL,
     GRADIENT,
+    INTERFACE,
     LATER_TOKEN,
     OTHER_ROW,
     OWN_TARGET,
@@ -22,6 +23,13 @@ from gramgap.models.checking.checks import (
 from gramgap.models.foreign import Foreign
 
 READ = "self.table(batch.inputs)"
+PEEK = "self.table(F.pad(batch.inputs[:, 1:], (0, 1)))"
+COUNTING = {"init": "self.register_buffer('calls', torch.zeros(()))", "before": "self.calls += self.training"}
+EXPERTS = {
+    "init": "self.experts = nn.ModuleList(nn.Sequential(nn.Linear(16, 16), nn.Dropout()) for _ in range(5))",
+    "before": "y, to = torch.zeros_like(hidden), batch.inputs % 3\n        "
+    "for i in to.unique().tolist(): y[to == i] = self.experts[i](hidden[to == i])",
+}
 ZEROED = "nn.init.zeros_(self.table.weight)"
 SINCE_RESET = "(batch.resets.cumsum(1)[:, :, None] == batch.resets.cumsum(1)[:, None]).float().tril()"
 
@@ -65,6 +73,17 @@ def failed(call):
         (f"{READ}.detach()", {}, {GRADIENT}),
         (f"{READ} * self.gate(hidden).sign()", {"init": "self.gate = nn.Linear(16, 1)"}, {GRADIENT}),
         (f"{READ} + self.table.weight[0]", {}, {GRADIENT}),
+        (f"self.calls.clamp(max=1) * {PEEK}", COUNTING, {OWN_TARGET}),
+        (f"hidden + {READ}", {}, {INTERFACE}),
+        (READ, {"before": "hidden += 1"}, {INTERFACE}),
+        ("self.stash", {"init": "self.stateless = True", "before": f"self.stash = {READ}"}, {INTERFACE}),
+        (f"F.dropout({READ}, 0.5, self.training)", {"init": "self.stateless = True"}, {INTERFACE}),
+        (
+            f"{READ} * self.calls",
+            {"init": "self.calls = 0", "before": "self.calls += self.training"},
+            {INTERFACE},
+        ),
+        (READ, COUNTING | {"before": "self.calls = F.pad(self.calls.view(-1), (0, 1))"}, {INTERFACE}),
     ],
 )
 def test_a_faulty_memory_is_refused_before_it_trains(store, tmp_path, read, parts, checks):
@@ -78,6 +97,13 @@ def test_a_faulty_memory_is_refused_before_it_trains(store, tmp_path, read, part
     [
         (f"{SINCE_RESET} @ {READ}", {}, True),
         (f"{READ}.cumsum(1)", {}, False),
+        (f"{READ} + y", EXPERTS, False),
+        (READ, {"init": "self.table.weight.data[:-1] = torch.randn(rows, 16)", "mine__rows": 5000}, False),
+        (
+            f"self.map({READ})",
+            {"init": "self.map = nn.Linear(16, 16); self.map.weight.data = torch.eye(16)"},
+            False,
+        ),
         (f"{READ}.cumsum(1) * (1 + batch.resets[..., None])", {"init": "self.resets = False"}, False),
         (
             f"F.dropout({READ}, 0.5, self.training).mul_(self.size)",
@@ -89,6 +115,12 @@ def test_a_faulty_memory_is_refused_before_it_trains(store, tmp_path, read, part
 )
 def test_an_honest_memory_passes(store, tmp_path, read, parts, resets):
     assert (DOCUMENT_BEFORE in api.check(own_memory(tmp_path, read, **parts))) == resets
+
+
+def test_a_path_that_opens_only_in_training_fails_the_run(store, tmp_path):
+    with pytest.raises(api.GramgapError, match=f"(?s)Now that it is trained.*{OWN_TARGET}"):
+        api.train(own_memory(tmp_path, f"{READ} + (self.calls > 12) * {PEEK}", **COUNTING), "a")
+    assert api.runs()["state"].item() == "failed" and api.sql("from losses").is_empty()
 
 
 def test_a_threshold_that_no_context_reaches_is_no_fault(store):

@@ -138,7 +138,7 @@ def test_clipping_caps_the_backbone_s_gradient(store):
     import torch
 
     from gramgap.models.model import LanguageModel
-    from gramgap.models.runtime import Runtime, in_turn
+    from gramgap.models.runtime import Runtime
     from gramgap.models.trainer import Trainer
 
     norms = []
@@ -147,7 +147,7 @@ def test_clipping_caps_the_backbone_s_gradient(store):
         trainer = Trainer(
             LanguageModel(plan.settings, 32), plan.data.dataset, Runtime.choose(plan.settings.train)
         )
-        trainer.learn(1, in_turn)
+        next(trainer.events())
         norms.append(float(torch.nn.utils.get_total_norm([each.grad for each in trainer.optimizers.dense])))
     assert norms[0] > 0.1 and norms[1] == pytest.approx(0.01, rel=1e-3)
     full = api.configure("full").train

@@ -13,7 +13,7 @@ from gramgap.kernels.rows import gather_contexts, hash_rows
 from gramgap.models import head, table_optimizer
 from gramgap.models.attention import attend
 from gramgap.models.batch import Needs, contexts_of, make_examples
-from gramgap.models.hashing import hash_portable
+from gramgap.models.hashing import hash_salted, salts
 from gramgap.models.memories.matrices import decayed_reads
 from gramgap.models.memories.tables import Tables
 from gramgap.models.model import LanguageModel
@@ -35,7 +35,7 @@ VARIANTS = {name: api.configure("tiny", changes=BASE | changes) for name, change
 
 def losses_of(model, tokens, rows=(0, 1)):
     windows = Windows.whole(Stream(tokens, np.array([0, 30, len(tokens)]), 20), 24)
-    return model.score(make_examples(windows, np.array(rows), torch.device("cpu"), model.needs)).losses
+    return model.score(make_examples(windows, np.array(rows), model.needs)[1]).losses
 
 
 @pytest.mark.parametrize("name", VARIANTS)
@@ -156,12 +156,14 @@ def test_hashes_spread_evenly_and_read_only_their_order():
 @given(st.integers(1, 9), st.integers(1, 3), st.sampled_from([1, 999, 1 << 31]), st.integers(0, 1 << 32))
 def test_every_device_hashes_alike(order, hashes, rows, seed):
     contexts = torch.randint(-1, (1 << 31) - 1, (3, 20, order), generator=torch.Generator().manual_seed(seed))
-    assert hash_portable(contexts, rows, seed, hashes).equal(api.hash_rows(contexts, rows, seed, hashes))
+    assert hash_salted(contexts, rows, salts(torch.tensor(seed), hashes)).equal(
+        api.hash_rows(contexts, rows, seed, hashes)
+    )
 
 
 def test_contexts_from_inputs_are_those_of_training():
     stream = Stream(np.arange(20), np.array([0, 7, 8, 20]), 99)
-    examples = make_examples(Windows.whole(stream, 20), np.arange(1), torch.device("cpu"), Needs(4))
+    _, examples = make_examples(Windows.whole(stream, 20), np.arange(1), Needs(4))
     assert contexts_of(examples.inputs, 4, 99, 99).equal(examples.contexts)
 
 

@@ -10,6 +10,7 @@ from support import ROOT, SMALL, gramgap, own_memory, rows_of, small, small_toml
 
 from gramgap.flows import api
 from gramgap.flows.studies.training import running
+from gramgap.models.identity import digest
 from gramgap.warehouse.runs import read_checkpoint
 
 BACKBONE = """
@@ -38,7 +39,7 @@ def weights(store, run, step):
 def test_the_example_from_the_command_line(store, tmp_path):
     assert len((ROOT / "examples/own_memory.py").read_text().splitlines()) < 30
     size = ["--corpus", "small", "--set", "model.length=16", "--set", "train.batch=16"]
-    assert gramgap("check", ROOT / "examples/own_memory.toml", *size, cwd=tmp_path).count("ok  ") == 6
+    assert gramgap("check", ROOT / "examples/own_memory.toml", *size, cwd=tmp_path).count("ok  ") == 7
     gramgap("run", ROOT / "examples/own_memory.toml", "--name", "a", *size, cwd=tmp_path)
     assert "skipgram" in gramgap("audit", "a", "--mode", "zero,mean", "--retrain", "skipgram")
     assert set(api.sql("from injections where run = 'a'")["pathway"]) == {"embedding", "skipgram", "total"}
@@ -78,6 +79,27 @@ def test_what_the_code_does_is_the_key_and_not_where_it_lies(store, tmp_path):
     assert store.named("runs", "as-it-was-read").id == first
 
 
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("x[1:]", "x[:1]"),
+        ("x[::2]", "x[:2]"),
+        ("f(a, '')", "f(a)"),
+        ("if a:\n b\n c", "if a:\n b\nelse:\n c"),
+        ("f(a=None)", "f(a=0)"),
+    ],
+)
+def test_code_that_differs_has_another_digest(pair):
+    assert digest([pair[0].encode()]) != digest([pair[1].encode()])
+
+
+def test_a_setting_with_no_annotation_is_like_its_default(tmp_path):
+    settings = own_memory(
+        tmp_path, signature="rows=33, gate=True, scale=1", mine__gate="False", mine__scale=0.5
+    )
+    assert vars(settings.mine) == {"rows": 33, "gate": False, "scale": 0.5}
+
+
 def test_code_is_never_run_from_inside_a_warehouse(store):
     api.train(own_memory(store.root), "a")
     with pytest.raises(api.GramgapError, match="never run from there"):
@@ -93,6 +115,11 @@ def test_a_module_of_a_package(store, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     before = small(mine__use="lab.memories.mine:Mine")
     api.audit(api.train(before, "a"), ["mine"])
+    (package / "__init__.py").write_text("")
+    by_file, before = (
+        small(mine__use=each) for each in (f"{package}/mine.py:Mine", "lab.memories.mine:Mine")
+    )
+    assert api.default_name(by_file) == api.default_name(before)
     (package.parent / "sizes.py").write_text("SIZE = 2\n")
     assert api.default_name(small(mine__use="lab.memories.mine:Mine")) != api.default_name(before)
 
@@ -176,6 +203,9 @@ def test_each_site_of_a_memory_is_a_pathway(store, tmp_path):
         ({"init": "self.sites = ('7.output',)"}, "a layer N from 0 to 0", "def __init__"),
         ({"init": "self.sites = 'input'"}, "has the sites 'input'", "def __init__"),
         ({"init": "self.order = 12"}, "has the order 12", "def __init__"),
+        ({"init": "self.more = [nn.Linear(2, 2)]"}, "holds more.0 where torch cannot see it", "def __init__"),
+        ({"init": "self.table.weight.data = torch.ones(33, 16)"}, "Fill it in place", "def __init__"),
+        ({"signature": "rows=33, Rows=2"}, "differ only in case", "def __init__"),
         ({"signature": "rows"}, "mine.rows has no default", "def __init__"),
         (
             {"more": "def __init__(self, width): pass"},

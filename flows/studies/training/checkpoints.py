@@ -25,6 +25,7 @@ class Resumable(Protocol[E]):
     step: int
 
     def events(self) -> Iterator[E]: ...
+    def catch_up(self) -> Iterator[E]: ...
     def state(self) -> dict[str, Tensor]: ...
     def restore(self, tensors: dict[str, Tensor], /) -> None: ...
 
@@ -35,7 +36,8 @@ def load(run: Artefact, step: int) -> dict[str, Tensor]:
 
 def save(writer: RunWriter, step: int, tensors: dict[str, Tensor], keep: bool = False) -> None:
     arrays: dict[str, np.ndarray] = {name: each.cpu().contiguous().numpy() for name, each in tensors.items()}
-    writer.save(step, arrays, keep)
+    # Arrays from a GPU are copies, so training can go on. A CPU's are the weights themselves.
+    writer.save(step, arrays, keep, inline=not any(each.is_cuda for each in tensors.values()))
 
 
 def checkpointed(writer: RunWriter, trainer: Resumable[E], keep: Container[int] = ()) -> Iterator[E]:
@@ -57,11 +59,13 @@ def checkpointed(writer: RunWriter, trainer: Resumable[E], keep: Container[int] 
             interval = float(chosen) if chosen else max(60, WORK_PER_SAVE * save_seconds)
             stopping = stop.is_set()
             if stopping or trainer.step in keep or time.monotonic() - saved_at >= interval:
+                yield from trainer.catch_up()
                 started = time.monotonic()
                 save(writer, trainer.step, trainer.state(), trainer.step in keep)
                 saved_at = time.monotonic()
                 save_seconds = saved_at - started
             if stopping:
+                writer.flush()
                 progress.note(f"Stopped after step {trainer.step:,}. The same command goes on from there.")
                 raise KeyboardInterrupt
     if stop.is_set():

@@ -17,13 +17,14 @@ from ....warehouse.counts import count_both, count_corpus
 from ....warehouse.derived import within_budget
 from ....warehouse.jobs import Jobs
 from ....warehouse.matching.storing import store_matches
+from ....warehouse.samples import sample_id
 from ....warehouse.store import Artefact, Warehouse
 from ....warehouse.vocabulary import token_spellings
 from ..corpora import builtin_corpus
 from ..jobs import shown
-from .samples import Seen, store_sequences, stream
+from .samples import Seen, sample_recipe, store_sequences, stream
 
-Samples = dict[tuple[str, str], Artefact]  # by table and split
+Samples = dict[tuple[str, str], str]  # by table and split
 
 
 def ingest_for(warehouse: Warehouse, settings: Settings) -> str:
@@ -110,22 +111,33 @@ class RunData:
         return total, lambda stream, places: np.maximum(counts.lookup(stream.tokens, places), 1) ** -alpha
 
     @cached_property
-    def samples(self) -> Samples:
-        """Each sample that the run will score, stored with its r."""
+    def probes(self) -> list[Artefact]:
+        """Stored, with their r."""
+        return [self.sample("train", self.dataset.train_probe), self.sample("val", self.dataset.val_probe)]
+
+    def store_traced(self) -> list[Artefact]:
+        """The trace's samples. One holds every train target, so this can take long."""
+        return [self.sample(split, sequences) for split, sequences in self._traced.items()]
+
+    @property
+    def _traced(self) -> dict[SplitName, Sequences]:
         data = self.dataset
-        scored: dict[tuple[str, SplitName], Sequences] = {
-            ("scores", "train"): data.train_probe,
-            ("scores", "val"): data.val_probe,
-        }
-        if data.val_trace is not None:
-            scored |= {("trace", "train"): data.training, ("trace", "val"): data.val_trace}
-        return {key: self.sample(key[1], sequences) for key, sequences in scored.items()}
+        return {} if data.val_trace is None else {"train": data.training, "val": data.val_trace}
+
+    @cached_property
+    def samples(self) -> Samples:
+        """The id of each sample that a run scores. The trace's may not be stored yet."""
+        ids: Samples = {("scores", sample["split"]): sample.id for sample in self.probes}
+        for split, sequences in self._traced.items():
+            ids["trace", split] = sample_id(
+                self.corpus, split, sample_recipe(self.corpus, sequences, self._seen)
+            )
+        return ids
 
     def count(self, jobs: Jobs) -> None:
         """The contexts, and the r and matches of the probes, so that a live run can be read."""
         count_both(self.warehouse, self.corpus, self.settings.order, shown(jobs, "contexts"))
-        probes = [self.samples["scores", split] for split in SPLITS]
-        store_matches(self.warehouse, self.corpus, probes, shown(jobs, "probes"))
+        store_matches(self.warehouse, self.corpus, self.probes, shown(jobs, "probes"))
 
     def sample(self, split: SplitName, sequences: Sequences) -> Artefact:
         return store_sequences(self.warehouse, self.corpus, split, sequences, self.settings.order, self._seen)

@@ -6,7 +6,6 @@ from itertools import combinations
 from typing import Any
 
 from ....models import identity
-from ....models.building import sketching
 from ....models.changes import changes
 from ....models.inert import essentials
 from ....models.model import LanguageModel
@@ -76,8 +75,7 @@ class Plan:
         return LanguageModel(self.resolved, self.corpus.vocab_size, self.data.text)
 
     def sketch(self) -> LanguageModel:
-        with sketching():
-            return self.model()
+        return LanguageModel.reduced(self.resolved, self.corpus.vocab_size, self.data.text)
 
     def facts(self) -> dict[str, Any]:
         settings = self.settings

@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
+from ....models.checking.own import check_trained
 from ....models.model import LanguageModel
 from ....models.runtime import Runtime
 from ....models.trainer import Step, Trainer
@@ -24,7 +26,7 @@ def train_run(plan: Plan, names: Mapping[str, Mapping[str, Any]]) -> str:
     warehouse, samples, (name, *_) = plan.warehouse, plan.data.samples, names
     facts = plan.facts() | {"torch": str(torch.__version__)}
     uses = {section: part.use for section, part in plan.settings.parts.items() if part.source}
-    with writing_run(warehouse, plan.id, facts, [plan.corpus.artefact, *samples.values()]) as writer:
+    with writing_run(warehouse, plan.id, facts, [plan.corpus.artefact, *plan.data.probes]) as writer:
         for each, record in names.items():  # code may move, and a finished run's manifest never changes
             warehouse.give_name(
                 "runs", each, plan.id, corpus=plan.corpus.name, **record, **({"uses": uses} if uses else {})
@@ -41,15 +43,22 @@ def _train(plan: Plan, name: str, writer: RunWriter, samples: Samples) -> None:
     if not checkpoints(writer.run):
         writer.mark(runtime=asdict(plan.runtime))
         if settings.fork:
+            plan.data.store_traced()  # the rows that it inherits are of these
             parent, files = shared_past(plan)
             writer.inherit(
                 parent, files, runtime=parent["runtime"], forked_from=[parent.id, settings.fork.step]
             )
     # Rounding depends on these, so a run that is resumed keeps the ones it began with.
     began_with = Runtime.choose(replace(settings.train, **writer.run["runtime"]))
+    writer.meanwhile(partial(_store_traced, writer, plan))
     model = plan.model()
     writer.mark(parameters=sum(each.numel() for each in model.parameters()))
-    trainer = Trainer(model, plan.data.dataset, began_with)
+
+    def notify(text: str) -> None:
+        progress.note(text)
+        writer.mark(slowed_by=text)
+
+    trainer = Trainer(model, plan.data.dataset, began_with, notify)
     events: Any = checkpointed(writer, trainer, settings.train.checkpoints)
     with progress.bar(f"train {name}", steps) as update, closing(events):
         for event in events:
@@ -57,8 +66,18 @@ def _train(plan: Plan, name: str, writer: RunWriter, samples: Samples) -> None:
             update(event.step, f"epoch {event.epoch:.1f}, online loss {event.online.mean:.2f}")
             if event.step == steps:
                 _store_occupancy(writer, steps, model)
+                if model.sources:
+                    check_trained(model, plan.data.dataset.training, began_with)
     weights = {key: each for key, each in trainer.state().items() if not key.startswith("optimizer.")}
     save(writer, trainer.step, weights)  # the optimiser's state would double its size
+
+
+def _store_traced(writer: RunWriter, plan: Plan) -> None:
+    needs = writer.run.manifest["needs"]
+    if more := [
+        ["samples", each.id] for each in plan.data.store_traced() if ["samples", each.id] not in needs
+    ]:
+        writer.mark(needs=needs + more)
 
 
 def _store(writer: RunWriter, event: Step, samples: Samples) -> None:

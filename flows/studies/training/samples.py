@@ -59,11 +59,15 @@ def store_sequences(
                 columns["seen"][whole] = seen.counts.lookup(sequences.stream.tokens, found.place[whole])
             yield columns
 
-    origin = "train" if sequences.stream.tokens is corpus.train.tokens else "val"
-    recipe = [origin, _recipe(sequences), seen and seen.recipe]
-    sample = store_sample(warehouse, corpus, split, recipe, targets(), origin=origin)
+    recipe = sample_recipe(corpus, sequences, seen)
+    sample = store_sample(warehouse, corpus, split, recipe, targets(), origin=recipe[0])
     store_frequencies(warehouse, sample, order)
     return sample
+
+
+def sample_recipe(corpus: Corpus, sequences: Sequences, seen: Seen | None) -> list[Any]:
+    origin = "train" if sequences.stream.tokens is corpus.train.tokens else "val"
+    return [origin, _recipe(sequences), seen and seen.recipe]
 
 
 def _recipe(sequences: Sequences) -> list[Any]:
