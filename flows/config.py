@@ -10,7 +10,7 @@ from typing import Any, TypeVar, get_args, get_type_hints
 
 from ..kernels.errors import GramgapError
 from ..models.curriculum.settings import CurriculumSettings
-from ..models.designs import Kind, Part
+from ..models.designs import Kind, Part, built_in
 from ..models.inert import inert_settings
 from ..models.settings import Settings
 from ..warehouse.files import dotted
@@ -31,7 +31,7 @@ def configure(
     from_file = beside(file, read_toml(file)) if file else {}
     named_in_file = from_file.pop("preset", "demo")
     base = choose_preset(preset or named_in_file, PRESETS)
-    settings = with_changes(base, from_file | dict(dotted(changes or {})))
+    settings = with_changes(base, from_file, changes or {})
     refuse_inert(base, [settings])
     return settings
 
@@ -79,15 +79,25 @@ def parse_pairs(pairs: Iterable[str] | None) -> Changes:
     return changes
 
 
-def with_changes(base: Settings, changes: Mapping[str, Any]) -> Settings:
-    core, of_parts = {}, defaultdict(dict)
-    for key, value in changes.items():
+def with_changes(base: Settings, *layers: Mapping[str, Any]) -> Settings:
+    """Later changes go over earlier ones. A memory that is set to none starts afresh if it is named again."""
+    core, of_parts, memories = {}, defaultdict(dict), dict(base.memories)
+    for key, value in (each for layer in layers for each in dotted(layer)):
         section, _, inner = ("backbone.use" if key == "model.backbone" else key).partition(".")
         if section in CORE:
             core[key] = value
+        elif (
+            not inner
+            and value in ("none", None)
+            and section in {*memories, *of_parts, *built_in("memories")} - {"backbone"}
+        ):
+            of_parts.pop(section, None)
+            memories.pop(section, None)
         else:
             of_parts[section][inner] = value
-    return with_sections(_with_fields(base, core), of_parts, list(known_keys(Settings)))
+    return with_sections(
+        _with_fields(replace(base, memories=memories), core), of_parts, list(known_keys(Settings))
+    )
 
 
 def _with_fields(base: S, changes: Mapping[str, Any]) -> S:

@@ -30,9 +30,6 @@ def with_sections(base: Settings, sections: Mapping[str, dict[str, Any]], core_k
         whole, use = changes.pop("", {}), changes.pop("use", None)
         if name not in parts and use is None and name not in built_in("memories"):
             raise _no_such_section(name, changes, parts, core_keys)
-        if kind == "memories" and whole in ("none", None):
-            parts.pop(name, None)
-            continue
         require(
             whole == {},
             f"{name} is a section. Set its keys, or make it {{}} to add it, or none to leave it out.",
@@ -72,6 +69,10 @@ def _nested(changes: Mapping[str, Any]) -> dict[str, Any]:
     nested: dict[str, Any] = {}
     for key, value in changes.items():
         first, _, rest = key.partition(".")
+        require(
+            not rest or isinstance(nested.get(first, {}), dict),
+            f"{first} is set both whole and by its key {rest}.",
+        )
         nested[first] = nested.get(first, {}) | _nested({rest: value}) if rest else value
     return nested
 

@@ -61,11 +61,11 @@ def read_sweep(file: str | Path, changes: Mapping[str, Any] | None = None, name:
         size <= MOST_RUNS, f"{file} asks for {size:,} runs, and a sweep may have {MOST_RUNS:,}. Split it."
     )
 
-    base, members, controls = beside(file, table) | dict(changes or {}), {}, {}
+    base, members, controls = [beside(file, table), changes or {}], {}, {}
     for (arm, own), values in product((arms or {None: {}}).items(), product(*grid.values())):
         point, own = dict(zip(grid, values, strict=True)), dict(dotted(own))
         require(not own.keys() & point.keys(), f"{file}: the arm {arm} sets a key that the grid sweeps.")
-        settings = with_changes(preset, base | beside(file, own | point))
+        settings = with_changes(preset, *base, beside(file, own), beside(file, point))
         parts = ([] if arm is None else [arm]) + [f"{key}={_spelled(value)}" for key, value in point.items()]
         run = f"{name}.{','.join(parts)}"
         run = check_name(run if len(run.encode()) <= 180 else f"{name[:100]}.{fingerprint(run)[:8]}")

@@ -110,16 +110,29 @@ def differences(run: Artefact, record: Mapping[str, Any], control: Artefact) -> 
 
 def _trained_apart(run: Artefact, control: Artefact) -> list[str]:
     resolved = [
-        {
-            "precision": each["runtime"]["precision"],
-            "code": each.manifest.get("code"),
-            "the code of the backbone": each.manifest.get("sources", {}).get("backbone"),
-        }
+        {"precision": each["runtime"]["precision"], "code": each.manifest.get("code")}
         for each in (run, control)
     ]
     if control["variant"] in run["retrains"].values() and control["seed"] == run["seed"]:
         return differing(*resolved)
     memories = [name for each in (run, control) for name in each.manifest.get("memories", MEMORIES_BEFORE_3)]
     ignored = BOOKKEEPING if control["retrains"] else (*BOOKKEEPING, *(f"{name}." for name in memories))
-    keys = [key for key in differing(full_config(run), full_config(control)) if not key.startswith(ignored)]
-    return keys + differing(*resolved)
+    keys = differing(deciding_config(run), deciding_config(control))
+    return [key for key in keys if not key.startswith(ignored)] + differing(*resolved)
+
+
+def deciding_config(run: Artefact) -> dict[str, Any]:
+    return with_code(full_config(run), run.manifest.get("sources", {}))
+
+
+def with_code(config: Mapping[str, Any], sources: Mapping[str, str]) -> dict[str, Any]:
+    """With what a user's code does in place of where it lies."""
+    config = dict(config)
+    for section, code in sources.items():
+        if section == "backbone":
+            config["model"] = config["model"] | {"backbone": code}
+        else:
+            config[section] = {key: value for key, value in config[section].items() if key != "use"} | {
+                "code": code
+            }
+    return config

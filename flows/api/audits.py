@@ -15,11 +15,10 @@ from ...warehouse.relations import note_retrain
 from ...warehouse.store import Artefact, Warehouse, WarehouseLike
 from .. import progress
 from ..studies.analysis import match_run
+from ..studies.frequency import training_steps
 from ..studies.graph import IN_PROCESS
 from ..studies.jobs import jobs_within
-from ..studies.training.plan import Plan
-from ..studies.training.planning import Planner
-from ..studies.training.running import train_run
+from ..studies.training.planning import Named, Planner
 from ..studies.training.stored import stored_plan, trained_model
 
 
@@ -101,7 +100,7 @@ def retrain(
     The view `benefits` then compares them. Returns the names of the runs.
     """
     warehouse = Warehouse(warehouse)
-    plan, planner, names = stored_plan(warehouse, run), Planner(warehouse), []
+    plan, planner = stored_plan(warehouse, run), Planner(warehouse)
     settings = plan.settings
     require(1 <= seeds <= 100, f"--seeds must be from 1 to 100, not {seeds}.")
     removable = {
@@ -113,17 +112,20 @@ def retrain(
         require(
             name in removable, f"{run} can be retrained without {', '.join(sorted(removable))}, not {name!r}."
         )
-
-    def train(plan: Plan, name: str) -> None:
-        planner.vet(plan, name).data.count(jobs_within())
-        IN_PROCESS.do("train", name, partial(train_run, plan, {name: {}}))
-        names.append(name)
-
+    runs, retrains = {}, []
     for seed in range(settings.seed, settings.seed + seeds):
         whole, stem = (plan, run) if seed == settings.seed else (plan.seeded(seed), f"{run}-seed{seed}")
-        train(whole, stem)
+        runs[stem] = whole
         for pathway in without:
             less = whole.without(*pathway.split("+"))
-            train(less, f"{stem}-no-{pathway}" if less.settings.active else f"{stem}-control")
-            note_retrain(warehouse, stem, pathway, less.variant)
-    return names
+            runs[f"{stem}-no-{pathway}" if less.settings.active else f"{stem}-control"] = less
+            retrains.append((stem, pathway, less.variant))
+    steps, trains = training_steps(
+        [Named(name, planner.vet(each, name), {}) for name, each in runs.items()], jobs_within()
+    )
+    outcomes = IN_PROCESS.run(steps)
+    for step in trains.values():
+        outcomes[step]()
+    for retrained in retrains:
+        note_retrain(warehouse, *retrained)
+    return list(runs)

@@ -55,7 +55,7 @@ def load(
 ) -> LanguageModel:
     """The trained model, in eval mode: [batch, length] ids -> logits. `model.start` begins a document."""
     plan = stored_plan(Warehouse(warehouse), run)
-    return trained_model(plan, run, step, Runtime.choose(Train(device=device)).device)[0]
+    return trained_model(plan, run, step, Runtime.choose(Train(device=str(device))).device)[0]
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,12 @@ def generate(
     require(1 <= shortest <= 256, f"The shortest copy can be 1 to 256 tokens, not {shortest:,}.")
     warehouse = Warehouse(warehouse)
     model, corpus = load(run, step, device=device, warehouse=warehouse), Corpus.of_run(warehouse, run)
-    given = token_ids(corpus, prompt) if len(prompt) else []
+    require(
+        model.settings.data.layout == "text", f"{run} saw only blocks, so it cannot continue running text."
+    )
+    given = (
+        token_ids(corpus, prompt if isinstance(prompt, str) else np.asarray(prompt)) if len(prompt) else []
+    )
     with progress.bar("generate"):
         ids = continuation(model, given, tokens, temperature, seed)
     copied = in_copied_runs(corpus, np.array(given + ids), shortest, shown(jobs_within(), "against train"))

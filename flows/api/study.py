@@ -72,7 +72,7 @@ def check_study(
 ) -> str | None:
     """Refuse what cannot be done, and name the control. A run with no memory has none."""
     study = _with_control(settings, name, control, None, warehouse)
-    study.plan(IN_PROCESS, {})
+    study.plan(IN_PROCESS)
     return study.members[0].control
 
 

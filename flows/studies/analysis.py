@@ -1,5 +1,7 @@
 """What the corpus already knows of a stored run's targets: their matches, and the count baseline."""
 
+from typing import TYPE_CHECKING, Any
+
 from ...warehouse.baseline import add_baseline
 from ...warehouse.baseline_run import name_baseline
 from ...warehouse.catalog import Catalog
@@ -8,9 +10,12 @@ from ...warehouse.derived import of_blocks
 from ...warehouse.jobs import HERE, Jobs
 from ...warehouse.matching.storing import store_matches
 from ...warehouse.relations import baseline_of
-from ...warehouse.store import Artefact, Warehouse
+from ...warehouse.store import Warehouse
 from .. import progress
 from .jobs import shown
+
+if TYPE_CHECKING:
+    from .training.data import RunData
 
 
 def match_run(warehouse: Warehouse, name: str, jobs: Jobs = HERE) -> None:
@@ -20,24 +25,20 @@ def match_run(warehouse: Warehouse, name: str, jobs: Jobs = HERE) -> None:
     store_matches(warehouse, Corpus.of_run(warehouse, name), samples, shown(jobs, "probes"))
 
 
-def analyse_run(warehouse: Warehouse, name: str, jobs: Jobs = HERE, named: bool = False) -> None:
+def analyse_run(
+    warehouse: Warehouse, name: str, jobs: Jobs = HERE, named: bool = False, data: "RunData | None" = None
+) -> None:
     """Match a finished run, and score its count baseline. Once `named`, that is the run `RUN-counts` too."""
     match_run(warehouse, name, jobs)
-    text = _trained_text(warehouse, warehouse.named("runs", name), Corpus.of_run(warehouse, name))
+    run, text = warehouse.named("runs", name), Corpus.of_run(warehouse, name)
+    if run["study"] == "frequency" and run["config"]["data"]["layout"] == "blocks":
+        from ..config import without_parts
+        from .training.data import RunData
+
+        # A rival must not see text that the run did not.
+        blocks: Any = (data or RunData(warehouse, without_parts(run["config"]), text)).dataset.training
+        text = of_blocks(warehouse, text, blocks.occurrences, blocks.order)
     with progress.bar("count baseline"):
         add_baseline(warehouse, name, text, shown(jobs, "5-grams"))
     if named or baseline_of(warehouse, name):
         name_baseline(warehouse, name)
-
-
-def _trained_text(warehouse: Warehouse, run: Artefact, corpus: Corpus) -> Corpus:
-    """A rival must not see text that the run did not."""
-    if run["study"] != "frequency" or run["config"]["data"]["layout"] != "blocks":
-        return corpus
-    from ...models.sequences import BlockRows
-    from ..config import without_parts
-    from .training.data import RunData
-
-    blocks = RunData(warehouse, without_parts(run["config"]), corpus).dataset.training
-    assert isinstance(blocks, BlockRows)
-    return of_blocks(warehouse, corpus, blocks.occurrences, blocks.order)

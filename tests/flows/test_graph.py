@@ -2,15 +2,19 @@
 
 import errno
 import pickle
+import signal
+import sys
 from collections import Counter
 
 import pytest
-from support import plan_of, rows_of, small, small_toml
+from processes import started
+from support import ROOT, own_memory, plan_of, rows_of, small, small_toml, wait_for
 
 from gramgap.flows import api
 from gramgap.flows.studies import graph
 from gramgap.flows.studies.training import data, planning, running
 from gramgap.warehouse.corpus import Corpus
+from gramgap.warehouse.runs import checkpoints
 
 
 class Listing(graph.Runner):
@@ -74,10 +78,54 @@ def test_a_sweep_plans_reads_and_trains_each_thing_once(store, tmp_path, monkeyp
     assert rows_of("s.a,seed=1") == rows_of("s.same,seed=1")
 
 
-def test_an_arm_can_fork_from_an_earlier_one(store, tmp_path):
-    arms = '[arms.parent]\ntrain.checkpoints = [7]\n[arms.child]\nfork = {run = "s.parent", step = 7}'
-    assert not api.sweep(sweep_of(tmp_path, f"SMALL\n{arms}"), runner=(runner := Listing())).failures
+def test_an_arm_can_fork_from_another_and_a_bad_fork_leaves_nothing(store, tmp_path):
+    arms = '[arms.child]\nfork = {run = "s.parent", step = 7}\ntrain.epochs = 3\n[arms.parent]\ntrain.checkpoints = [7]\n'
+    arms += '[arms.bad]\nfork = {run = "s.parent", step = 5}\ntrain.epochs = 4'
+    result = api.sweep(sweep_of(tmp_path, f"SMALL\n{arms}"), runner=(runner := Listing()))
+    assert list(result.failures) == ["s.bad"] and not any("bad" in name for name in store.name_list("runs"))
     assert ("train s.child", "count small", "train s.parent") in runner.steps
+
+
+def test_an_arm_can_bring_back_a_memory_that_the_file_leaves_out(tmp_path):
+    plan = sweep_of(tmp_path, 'tables = "none"\n[arms.bare]\n[arms.big]\ntables.rows = 65536')
+    assert [list(each.settings.active) for each in plan.members] == [[], ["tables"]]
+    with pytest.raises(api.GramgapError, match="Did you mean tables"):
+        small(tabels="none")
+
+
+class TwoGpus(graph.Runner):
+    """The processes are real. Each is told of a GPU, finds none, and trains on the CPU."""
+
+    def gpus(self):
+        return ["98", "99"]
+
+
+def test_runs_go_side_by_side_on_a_machine_s_gpus(store, tmp_path):
+    head = f"import os; open('{tmp_path}/gpu-' + os.environ.get('CUDA_VISIBLE_DEVICES', ''), 'w').close()"
+    own_memory(tmp_path, head=head)
+    arms = '[arms.a]\n[arms.wild]\ntables.optimizer = "sgd"\ntables.lr = 1e6\nmine.rows = 99'
+    plan = sweep_of(tmp_path, f'mine.use = "mine.py:Mine"\nseeds = [0]\nSMALL\n{arms}\ntrain.lr = 1e6')
+    result = api.sweep(plan, runner=TwoGpus())
+    assert "no longer a number" in result.failures["s.wild,seed=0"] and (tmp_path / "gpu-98").exists()
+    apart = rows_of("s.a,seed=0")
+    api.remove("s.a,seed=0")
+    assert rows_of(api.train(plan.members[0].settings, "here")) == apart
+
+
+def test_ctrl_c_checkpoints_the_run_on_each_gpu(store):
+    program = (
+        "from support import small; from gramgap.flows import api; from gramgap.flows.studies import graph\n"
+        "graph.Runner.gpus = lambda _: ['98', '99']; api.train_with_control(small(train__epochs=10000), 'a')"
+    )
+    with started(sys.executable, "-c", program, cwd=ROOT / "tests") as process:
+        wait_for(
+            lambda: (
+                len(store.names("runs")) == 2 and api.sql("select count(distinct run) from steps").item() == 2
+            )
+        )
+        process.send_signal(signal.SIGINT)
+        process.communicate(timeout=60)
+    assert set(api.runs()["state"]) == {"interrupted"} and all(map(checkpoints, store.all("runs")))
 
 
 def test_a_failure_stops_only_what_needs_it(store, tmp_path):

@@ -68,7 +68,7 @@ def test_what_the_code_does_is_the_key_and_not_where_it_lies(store, tmp_path):
         with pytest.raises(api.GramgapError, match="has changed since a was trained"):
             call("a")
     assert not (moved / "helper.py.ran").exists() and api.report("a").exists()
-    with pytest.raises(api.GramgapError, match="differs in the code of mine"):
+    with pytest.raises(api.GramgapError, match="differs in mine\\.code"):
         api.train(small(**again), "a")
     api.train_with_control(small(**again), "b")
     assert (

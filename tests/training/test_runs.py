@@ -1,10 +1,14 @@
 """Settings, interventions, forks and refusals."""
 
+import threading
+
 import numpy as np
 import pytest
 from support import ingest_ids, plan_of, rows_of, small
 
 from gramgap.flows import api
+from gramgap.flows.studies.training import running
+from gramgap.flows.studies.training.data import RunData
 from gramgap.warehouse.runs import read_checkpoint
 
 
@@ -67,6 +71,31 @@ def test_a_fork_is_the_run_that_it_would_have_been(store, tmp_path):
     assert forked == rows_of("whole") and api.verify() == []
     with pytest.raises(api.GramgapError, match=r"differ in train\.lr"):
         api.train(small(train__lr=0.1, fork={"run": "parent", "step": 7}), "other")
+
+
+def test_a_large_checkpoint_is_several_files_that_go_together(store, monkeypatch):
+    monkeypatch.setattr("gramgap.warehouse.runs.OWN_FILE_BYTES", 100_000)
+    api.train(small(train__checkpoints=[7]), "parent")
+    api.train(small(train__epochs=3, fork={"run": "parent", "step": 7}), "arm")
+    assert sum(name.startswith("checkpoint-00000007") for name in store.named("runs", "parent")["files"]) == 5
+    assert rows_of("arm")[2][:14] == rows_of("parent")[2] and api.verify() == []
+
+
+def test_training_does_not_wait_for_the_trace_s_samples_and_no_row_is_shown_before_them(store, monkeypatch):
+    trained, store_traced, store_occupancy = threading.Event(), RunData.store_traced, running._store_occupancy
+
+    def slowly(data):
+        assert trained.wait(60) and not store.named("runs", "a")["files"]
+        return store_traced(data)
+
+    monkeypatch.setattr(RunData, "store_traced", slowly)
+    monkeypatch.setattr(running, "_store_occupancy", lambda *given: (trained.set(), store_occupancy(*given)))
+    monkeypatch.setattr("gramgap.warehouse.runs.FLUSH_SECONDS", (0, 0))
+    api.train(small(probe__trace=True), "a")
+    assert (
+        api.sql("select count(distinct step) from trace").item() == 14
+        and len(store.named("runs", "a").needs) == 5
+    )
 
 
 def test_a_longer_run_begins_as_the_shorter_one(store):

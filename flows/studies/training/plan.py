@@ -71,6 +71,11 @@ class Plan:
         """What runs that differ only in their seed have in common."""
         return self.seeded(0).id
 
+    @property
+    def sources(self) -> dict[str, str]:
+        """What stands for the user's code, by section."""
+        return {name: part.code for name, part in self.settings.parts.items() if part.source}
+
     def model(self) -> LanguageModel:
         return LanguageModel(self.resolved, self.corpus.vocab_size, self.data.text)
 
@@ -85,7 +90,7 @@ class Plan:
         return {
             **corpus_facts("frequency", self.corpus, settings.order, as_config(settings)),
             "code": identity.LANGUAGE_MODEL.key,
-            "sources": {name: part.code for name, part in settings.parts.items() if part.source},
+            "sources": self.sources,
             "memories": list(settings.memories),
             "runtime": asdict(self.runtime),
             "variant": self.variant,

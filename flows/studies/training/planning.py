@@ -12,14 +12,14 @@ from ....models.settings import MEMORY_ACTIONS, Settings
 from ....warehouse.corpus import Corpus
 from ....warehouse.files import differing
 from ....warehouse.layout import writer_lock
-from ....warehouse.outdated import full_config, has_old_probe, old_probe_notice
-from ....warehouse.relations import check_control
+from ....warehouse.outdated import has_old_probe, old_probe_notice
+from ....warehouse.relations import check_control, deciding_config, with_code
 from ....warehouse.runs import checkpoints, is_finished
 from ....warehouse.store import Artefact, Warehouse
 from ...sweep import Member
 from .data import RunData, data_settings
 from .estimate import estimate
-from .fork import shared_past
+from .fork import check_fork, shared_past
 from .plan import Plan
 
 NOT_IN_KEY = ("corpus", "builtin.", "data.tokens", "fork", "train.precision")
@@ -77,7 +77,9 @@ class Planner:
         self._check_name(plan, name)
         if not is_finished(warehouse, plan.id) and not warehouse.is_locked(writer_lock(plan.id)):
             self.check(plan)  # a live run's own writer would hold the memory
-        if fork and fork.run not in self.planned and not ((run := self._begun(name)) and checkpoints(run)):
+        if fork and fork.run in self.planned:
+            check_fork(plan, self.planned[fork.run])
+        elif fork and not ((run := self._begun(name)) and checkpoints(run)):
             shared_past(plan)
         self.planned[name] = plan
         return plan
@@ -120,14 +122,13 @@ class Planner:
 def _why_not(plan: Plan, name: str, run: Artefact) -> str:
     if has_old_probe(run):
         return f"{old_probe_notice(name, run)}\nOr repeat this command with another --name."
-    ours, sources = plan.facts(), run.manifest.get("sources", {})
-    keys = differing(ours["config"], full_config(run))
-    causes = [key for key in keys if not key.startswith(NOT_IN_KEY) and not key.endswith(".use")]
+    ours = plan.facts()
+    keys = differing(with_code(ours["config"], plan.sources), deciding_config(run))
+    causes = [key for key in keys if not key.startswith(NOT_IN_KEY)]
     others = {
         "train.precision": plan.precision != run["runtime"]["precision"],
         "its corpus or token budget": plan.corpus.id != run["corpus_id"],
         "the model's code": ours["code"] != run["code"],
-        **{f"the code of {section}": True for section in differing(ours["sources"], sources)},
     }
     causes += [cause for cause, holds in others.items() if holds]
     return (
