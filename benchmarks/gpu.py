@@ -24,7 +24,7 @@ from gramgap.models.model import LanguageModel
 from gramgap.models.runtime import Runtime
 from gramgap.models.trainer import Trainer
 
-WAYS = ["graph", "compiled", "traced", "stock"]
+WAYS = ["graph", "compiled", "repeatable", "traced", "stock"]
 
 
 class Text:
@@ -99,12 +99,19 @@ def measure(tokens, shape, way):
     gc.collect()
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()
-    trainer = trainer_for(tokens, vocab, settings, traced=4 * (way == "traced"), compile=way != "graph")
+    trainer = trainer_for(
+        tokens,
+        vocab,
+        settings,
+        traced=4 * (way == "traced"),
+        compile=way in ("compiled", "traced"),
+        deterministic=way == "repeatable",
+    )
     mode = "default" if shape == "full" else "reduce-overhead"
     start, step = timed(stock_steps(trainer, "sparse-bf16", mode) if way == "stock" else trainer.events())
     used, held = torch.cuda.max_memory_allocated() / 1e9, torch.cuda.max_memory_reserved() / 1e9
     print(
-        f"{shape:7} {way:9} {step * 1e3:8.2f} ms a step, {used:4.1f} GB ({held:4.1f} reserved), "
+        f"{shape:7} {way:10} {step * 1e3:8.2f} ms a step, {used:4.1f} GB ({held:4.1f} reserved), "
         f"{start:3.0f} s to start"
     )
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from gramgap.flows import api
 from gramgap.warehouse.ingestion.stdlib import stdlib_documents
 
-NAMES = ["counting", "matching", "training", "overheads", "queries", "ingest", "commands"]
+NAMES = ["counting", "matching", "training", "backbones", "overheads", "queries", "ingest", "commands"]
 
 
 def main():
@@ -35,6 +35,7 @@ def main():
         "counting": [warehouse, name],
         "matching": [warehouse, name],
         "training": ["--tokens", corpus.artefact.path("train.tokens"), "--table-cost"],
+        "backbones": [warehouse, name],
         "overheads": [text],
         "queries": [],
         "ingest": [text],

@@ -1,8 +1,12 @@
-"""The one exception that every layer raises for a user's mistake."""
+"""What every layer raises for a user's mistake."""
 
 
 class GramgapError(Exception):
     """Its message names the cause and the remedy; the command line prints it without a traceback."""
+
+
+class ReadError(GramgapError, OSError):
+    """A file could not be read, perhaps only for a moment."""
 
 
 def require(condition: bool, message: str) -> None:

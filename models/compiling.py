@@ -8,8 +8,9 @@ from . import devices
 from .batch import Examples, Output
 from .model import LanguageModel
 from .rows import Tape, taping
+from .side_effects import Buffers
 
-# Fitted on an H100: what compiling takes, and what it then saves a step.
+# Roughly, on an H100: what compiling takes, and what it then saves a step.
 COMPILE_SECONDS = 60
 SAVED_A_STEP, SAVED_AN_ACTIVATION = 4e-4, 8e-11
 TOLERANCE = 0.02  # nats, at the mean target: fused operations round otherwise in bfloat16
@@ -35,7 +36,9 @@ class Scorer:
 
     def __call__(self, examples: Examples, step: int | torch.Tensor) -> tuple[Output, Tape]:
         if self.compiled and self.handles is None:
+            buffers = Buffers(self.model)
             self._try_compiled(self.compiled, examples, step)
+            buffers.put_back()
         with taping(step, self.handles if self.compiled else None) as tape:
             return (self.compiled or self.model.score)(examples), tape
 

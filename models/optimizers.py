@@ -26,15 +26,7 @@ class Optimizers:
         for_adamw, for_muon = _grouped(model, self.dense)
         self.of_rows = {each: TableOptimizer([each.weight], each.settings) for each in self.rows}
         self.of_dense: list[torch.optim.Optimizer] = [
-            *(
-                [
-                    torch.optim.AdamW(
-                        for_adamw, betas=train.betas, fused=True, capturable=model.head.weight.is_cuda
-                    )
-                ]
-                if for_adamw
-                else []
-            ),
+            *([torch.optim.AdamW(for_adamw, betas=train.betas, fused=True)] if for_adamw else []),
             *([Muon(for_muon, dtype)] if for_muon else []),
         ]
         self.by_weight = {
@@ -52,6 +44,7 @@ class Optimizers:
         for optimizer in self.of_dense:
             for group in optimizer.param_groups:
                 group["lr"] = _rate(factor, group["full_lr"])
+                group["capturable"] = devices.is_capturing(factor)  # torch warns if it is set otherwise
             optimizer.step()
 
     def update_rows(

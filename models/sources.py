@@ -12,6 +12,7 @@ from importlib.abc import MetaPathFinder, SourceLoader
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec, resolve_name, spec_from_file_location
 from pathlib import Path
+from types import FunctionType
 from typing import NamedTuple
 
 from ..kernels.errors import GramgapError, require
@@ -58,7 +59,7 @@ class Source:
 
     @contextmanager
     def imported(self) -> Iterator[object]:
-        """The module, run afresh. Afterwards the process has the modules that it had before."""
+        """The module, run afresh. Afterwards its name stands for whatever it did before."""
         packages = {name.partition(".")[0] for name in self.files}
 
         def take_out() -> dict[str, object]:
@@ -73,8 +74,19 @@ class Source:
                 yield sys.modules[self.module]
             finally:
                 sys.meta_path.remove(finder)
-                take_out()
+                for module in take_out().values():
+                    _keep_under_another_name(module)
                 sys.modules.update(before)  # type: ignore[arg-type]
+
+
+def _keep_under_another_name(module: object) -> None:
+    """The compiler and pickle find a function's module by its name, and must find this very copy."""
+    name = getattr(module, "__name__", "")
+    alias = f"_{name.replace('.', '_')}_{id(module):x}"
+    for each in vars(module).values():
+        if isinstance(each, type | FunctionType) and each.__module__ == name:
+            each.__module__ = alias
+    vars(module)["__name__"], sys.modules[alias] = alias, module  # type: ignore[assignment]
 
 
 @contextmanager

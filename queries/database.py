@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from ..kernels.errors import GramgapError
+from ..kernels.errors import GramgapError, ReadError
 from ..warehouse.catalog import Catalog, Row
 from ..warehouse.schemas import NO_EXTENSIONS
 from ..warehouse.sources import Source, Sources
@@ -82,6 +82,8 @@ class Database:
                     f"The result has several columns named {column!r}. Rename all but one with AS."
                 )
             return pl.DataFrame(result)
+        except duckdb.IOException as error:
+            raise ReadError(self._explain(error)) from error
         except (duckdb.Error, pl.exceptions.PolarsError) as error:
             raise GramgapError(self._explain(error)) from error
 

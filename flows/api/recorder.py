@@ -5,7 +5,7 @@ import json
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import groupby
@@ -40,7 +40,7 @@ class _Call(NamedTuple):
     step: int
     table: str
     split: SplitName
-    arrays: list[Any]  # inputs, targets, losses, docs
+    arrays: list[Callable[[], Any]]  # inputs, targets, losses, docs
 
 
 class Recorder:
@@ -161,7 +161,7 @@ class Recorder:
             self._hand_over(ends_step=False)
         self._step = step
         self._calls.append(call)
-        self._rows += CALL_TARGETS + int(np.prod(call.arrays[1].shape))
+        self._rows += CALL_TARGETS + int(np.prod(np.shape(arrays[1])))
 
     def _hand_over(self, ends_step: bool) -> None:
         if self._storing:
@@ -173,7 +173,7 @@ class Recorder:
         batches: Batches = defaultdict(list)
         try:
             for call in calls:
-                inputs, targets, losses, docs = map(_numpy, call.arrays)
+                inputs, targets, losses, docs = (each() for each in call.arrays)
                 rows = ScoredRows.checked(inputs, targets, losses, self._marks, docs)
                 rows.check_values(self._corpus)
                 batches[call.table, call.split].append(rows)
@@ -271,12 +271,12 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
-def _copy(value: Any) -> Any:
-    """A tensor is copied where it is, so that the loop never waits for its device."""
-    return value.detach().clone() if hasattr(value, "detach") else None if value is None else np.array(value)
+def _copy(value: Any) -> Callable[[], Any]:
+    """Calling it gives the array. Neither the loop nor the writer waits for a device's later work."""
+    if not hasattr(value, "detach"):
+        copy = None if value is None else np.array(value)
+        return lambda: copy
+    from ...models.devices import fetch
 
-
-def _numpy(value: Any) -> Any:
-    if hasattr(value, "detach"):
-        return (value.float() if value.is_floating_point() else value).cpu().numpy()
-    return value
+    arriving = fetch(value.detach().float() if value.is_floating_point() else value.detach())
+    return lambda: arriving().numpy()

@@ -62,7 +62,10 @@ class _Checker:
             faults[checks.DOCUMENT_BEFORE] = self._document_before(separator)
         faults[checks.SUM] = self._sum()
         weights = {name: each for name, each in model.module.named_parameters() if each.requires_grad}
-        with torch.enable_grad():
+        with (
+            torch.enable_grad(),
+            torch.backends.cudnn.flags(enabled=False),
+        ):  # its RNNs learn only in train mode
             faults[checks.GRADIENT] = checks.lacks_gradient(weights, self._batches(), lambda: False)
         return faults
 

@@ -99,7 +99,7 @@ def test_a_full_disk_fails_the_run_and_spares_the_rest(store):
     done = subprocess.run(
         [sys.executable, "-c", TRAIN], cwd=ROOT / "tests", preexec_fn=limit, capture_output=True, text=True
     )
-    assert "OSError: Could not write" in done.stderr
+    assert "OSError: [Errno 27] Could not write" in done.stderr
     assert (
         api.runs()["state"].to_list() == ["finished", "failed"]
         and rows_of("a") == before

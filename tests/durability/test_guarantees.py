@@ -126,7 +126,7 @@ for section, values, needs in [
     (
         "engram",
         OF_ROWS | {"orders": [2], "heads": 2, "width": 3, "rows_per_token": 1, "layers": [0], "kernel": 2},
-        {},
+        {"engram.width": 2},
     ),
     ("engram", {"merge": False}, TEXT),
     (
@@ -300,8 +300,10 @@ def a_memory_that_sees_its_target_is_refused(store, folder):
     assert refused(lambda: api.train(peeking, "a")) and not store.ids("runs")
 
 
-def repacked(stream, starts, length, rows, seed, sample=sampling.sample_documents):
-    return sample(stream, starts, length - (rows == 16), rows, seed)
+def with_other_contexts(stream, starts, length, rows, seed, sample=sampling.sample_documents):
+    probe = sample(stream, starts, length, rows, seed)
+    moved = replace(stream, borders=np.union1d(stream.borders, stream.borders[:-1] + 1))
+    return replace(probe, stream=moved) if rows == 16 else probe
 
 
 def with_controls_in_view(self, warehouse, runs=None, *options, init=Catalog.__init__):
@@ -324,7 +326,7 @@ def forgetful(*arguments, facts=plan.corpus_facts):
 BREAKS = [
     (a_memory_that_sees_its_target_is_refused, checks, "first_leak", lambda *_: None),
     (no_verdict_rests_on_copied_text, Passages, "copied", lambda self, _: self.places < 0),
-    (no_figure_depends_on_the_probe_s_size, sampling, "sample_documents", repacked),
+    (no_figure_depends_on_the_probe_s_size, sampling, "sample_documents", with_other_contexts),
     (
         no_figure_depends_on_the_ranks,
         recorder,

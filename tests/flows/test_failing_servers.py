@@ -140,7 +140,7 @@ def test_ctrl_c_checkpoints_and_ends_a_frozen_server(store, tmp_path):
 def test_a_cluster_outlives_the_users_server(store, relay, tmp_path):
     (path := tmp_path / "s.toml").write_text(f"seeds = [0, 1]\n{small_toml()}")
     with dask_cluster(tmp_path, 1, {}) as (address, _):
-        relay.freezes_at = b"train s.seed=0"  # a worker begins its first run
+        relay.freezes_at = b"/api/events/in"  # the first task reports, and every worker's comes later
         with started(*GRAMGAP, "sweep", path, "--scheduler", address) as process:
             output = finished(process)
         assert "seed=0" in output and "seed=1" in output and "Report: " in output

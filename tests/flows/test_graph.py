@@ -79,7 +79,8 @@ def test_a_sweep_plans_reads_and_trains_each_thing_once(store, tmp_path, monkeyp
 
 
 def test_an_arm_can_fork_from_another_and_a_bad_fork_leaves_nothing(store, tmp_path):
-    arms = '[arms.child]\nfork = {run = "s.parent", step = 7}\ntrain.epochs = 3\n[arms.parent]\ntrain.checkpoints = [7]\n'
+    arms = '[arms.child]\nfork = {run = "s.parent", step = 7}\ntrain.epochs = 3\n'
+    arms += "[arms.parent]\ntrain.checkpoints = [7]\n"
     arms += '[arms.bad]\nfork = {run = "s.parent", step = 5}\ntrain.epochs = 4'
     result = api.sweep(sweep_of(tmp_path, f"SMALL\n{arms}"), runner=(runner := Listing()))
     assert list(result.failures) == ["s.bad"] and not any("bad" in name for name in store.name_list("runs"))

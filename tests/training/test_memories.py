@@ -233,7 +233,8 @@ def test_each_shipped_config_learns_is_audited_and_has_the_one_control(store, pa
         store.named("runs", api.train(api.configure("bare", changes=size), "bare")).id
         == store.named("runs", "a-control").id
     )
-    assert api.sql("select max(delta_low) from audits").item() > 0
+    assert api.sql("select min(abs(delta)) from audits").item() > 0
+    assert api.sql("select min(train_loss) < max(train_loss) - 0.3 from steps where run = 'a'").item()
     assert api.sql("select distinct confounds from versus_control").rows() == [([],)]
     assert api.sql("select total_rms from steps where run = 'a' order by step desc limit 1").item() > 0
 
