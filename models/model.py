@@ -12,13 +12,12 @@ from torch.nn import functional as F
 from ..kernels.errors import require
 from .batch import Examples, LookedUp, Needs, Output, contexts_of
 from .building import build_backbone, build_memory, reduced, rows_in
-from .designs import Part, sources_of
+from .designs import sources_of
 from .head import capped, head_losses
-from .interface import Batch, Head, Memory, Shape, Text
+from .interface import Head, Memory, Shape, Text
+from .reading import Reading
 from .settings import ROW_ACTIONS, Intervention, Settings
 from .sources import blaming
-
-TOTAL, EMBEDDING = "total", "embedding"  # in the norms, beside the pathways
 
 
 class LanguageModel(nn.Module):
@@ -121,7 +120,7 @@ class LanguageModel(nn.Module):
         loss, losses, guessed = head_losses(
             states, head.weight, examples.targets, self.backbone.logit_cap, guess, examples.counted
         )
-        return Output(loss, losses, reading.squares, guessed)
+        return Output(loss, losses, reading.norms.squares, guessed)
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Logits of the token after each input, [batch, length, ids]. Ids from `start` on are no text."""
@@ -160,79 +159,3 @@ class LanguageModel(nn.Module):
 
 def _unchanged(state: Tensor) -> Tensor:
     return state
-
-
-class Reading:
-    """One forward pass. It is the `read` that the backbone calls at each site."""
-
-    def __init__(self, model: LanguageModel, examples: Examples) -> None:
-        self.model, self.examples = model, examples
-        self.squares: dict[str, Tensor] = {}
-        inputs, resets, contexts = examples.inputs, examples.resets, examples.contexts
-        hidden, head = {}, model.head
-        self.batch = Batch(inputs, resets, contexts[..., -1:], hidden, {}, head)
-        self.batches = {
-            name: Batch(
-                inputs,
-                resets,
-                contexts[..., -memory.order :],
-                hidden,
-                dict(examples.looked_up.get(name, {})),
-                head,
-                partial(self._watch_part, name),
-            )
-            for name, memory in model.by_name.items()
-        }
-        self.has_parts: set[str] = set()
-
-    def last_states(self) -> Tensor:
-        model, part = self.model, self.model.settings.model.backbone
-        with model.blaming():
-            states = model.head.norm(self._checked(part, "", model.backbone(self.batch, self)))
-        for name, taps in model.taps.items():
-            if missed := [site for site in taps if site not in self.batch.hidden]:
-                cause = f"The backbone never calls read({missed[0]!r}, ...), where {name} adds its read."
-                raise part.fault(part.design.module.forward, cause)
-        return states
-
-    def __call__(self, site: str, hidden: Tensor, onto: Tensor | None = None) -> Tensor:
-        self.batch.hidden[site], reads = hidden, []
-        if site == "input":
-            self._watch(EMBEDDING, hidden)
-        for name, memory in self.model.by_name.items():
-            if site in self.model.taps[name]:
-                tap = self.model.taps[name][site]
-                read = memory(site, hidden, self.batches[name])
-                reads.append(tap(self._checked(self.model.settings.memories[name], f" at {site}", read)))
-                if name not in self.has_parts:
-                    self._watch(name, reads[-1])
-        if not reads:
-            return hidden if onto is None else onto
-        self._watch(TOTAL, total := sum(reads[1:], reads[0]))
-        return hidden + total if onto is None else onto + total.to(onto.dtype)
-
-    def _checked(self, part: Part, where: str, given: object) -> Tensor:
-        wanted = [*self.batch.inputs.shape, self.model.shape.width]
-        if isinstance(given, Tensor) and list(given.shape) == wanted and given.is_floating_point():
-            return given
-        what = (
-            f"{given.dtype} of shape {list(given.shape)}" if isinstance(given, Tensor) else repr(type(given))
-        )
-        module = part.design.module
-        cause = (
-            f"{module.__name__} gave {what}{where}. It must give floats of [batch, length, width]: {wanted}."
-        )
-        raise part.fault(module.forward, cause)
-
-    def _watch_part(self, memory: str, part: str, read: Tensor) -> None:
-        self.has_parts.add(memory)
-        self._watch(self.model.pathway_name(memory, part), read)
-
-    def _watch(self, pathway: str, read: Tensor) -> None:
-        """Mean squares at several sites add up."""
-        picked, counted = self.examples.pick(read.detach()).float(), self.examples.counted
-        if counted is None:
-            square = picked.flatten().dot(picked.flatten()) / read.shape[-1]
-        else:
-            square = (torch.linalg.vector_norm(picked, dim=-1).square() * counted).sum() / read.shape[-1]
-        self.squares[pathway] = self.squares[pathway] + square if pathway in self.squares else square

@@ -8,11 +8,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ...kernels.compiled import cores, on_all_cores
 from ...kernels.errors import GramgapError, require
 from ...warehouse.corpus import SPLITS, Corpus, SplitName
 from ...warehouse.counts import count_both
@@ -28,6 +30,7 @@ from ...warehouse.store import Artefact, Warehouse, WarehouseLike
 from ..studies.analysis import analyse_run
 
 MOST_WAITING = 1 << 21  # targets; past this, the loop waits for the writer, so that memory is bounded
+MOST_WRITERS = 4  # one cannot keep up with a GPU
 CALL_TARGETS = 64  # what a call itself weighs
 MATCHING_SHARE = 0.02  # of the time, at most, for probes that keep changing; the rest are matched at the end
 
@@ -203,15 +206,23 @@ class Recorder:
                 steps.append((step, self._checked(step, together)))
 
     def _store_steps(self, steps: list[tuple[int, Batches]], ends_step: bool) -> None:
-        """All these online batches are one sample, and each probe is another."""
-        if online := [(step, rows) for step, batches in steps for rows in batches.get(ONLINE, ())]:
-            self._store_sample(*ONLINE, online)
+        """Each probe is a sample. The online batches are one too, or a few where cores are spare."""
+        online = [(step, rows) for step, batches in steps for rows in batches.get(ONLINE, ())]
+        targets = sum(rows.targets.size for _, rows in online)
+        shares = max(
+            1, min(MOST_WRITERS, cores() // 2, targets // (MOST_WAITING // MOST_WRITERS), len(online))
+        )
+        parts = [
+            online[len(online) * at // shares : len(online) * (at + 1) // shares]
+            for at in range(shares if online else 0)
+        ]
+        for part, sample in zip(parts, on_all_cores(partial(self._sample, "train"), parts), strict=True):
+            self._add_losses(*ONLINE, part, sample)
         for step, batches in steps:
             for split in SPLITS:
-                if probe := batches.get(("scores", split)):
-                    self._unmatched.append(
-                        self._store_sample("scores", split, [(step, rows) for rows in probe])
-                    )
+                if probe := [(step, rows) for rows in batches.get(("scores", split), ())]:
+                    self._unmatched.append(self._sample(split, probe))
+                    self._add_losses("scores", split, probe, self._unmatched[-1])
         self._match_if_due()
         if ends_step:
             self._writer.flush()
@@ -224,8 +235,12 @@ class Recorder:
             store_matches(self._warehouse, self._corpus, self._unmatched)
             self._unmatched, self._matching_due = [], began + (time.monotonic() - began) / MATCHING_SHARE
 
-    def _store_sample(self, table: str, split: SplitName, batches: list[tuple[int, ScoredRows]]) -> Artefact:
-        sample = store_rows(self._warehouse, self._corpus, split, [rows for _, rows in batches], self._order)
+    def _sample(self, split: SplitName, batches: list[tuple[int, ScoredRows]]) -> Artefact:
+        return store_rows(self._warehouse, self._corpus, split, [rows for _, rows in batches], self._order)
+
+    def _add_losses(
+        self, table: str, split: SplitName, batches: list[tuple[int, ScoredRows]], sample: Artefact
+    ) -> None:
         stored = 0
         for step, rows in batches:
             losses = rows.losses[rows.scored].astype(np.float32, copy=False)
@@ -234,7 +249,6 @@ class Recorder:
             if len(losses) and (table == "trace" or split == "val"):
                 mean = losses.mean(dtype=np.float64)
                 self._writer.add("steps", step, {f"{split}_loss": mean, "weight": len(losses)})
-        return sample
 
     def _end(self, state: str) -> None:
         held, self._held = self._held, None

@@ -15,8 +15,9 @@ from ..audit import replaced
 from ..batch import Examples, make_examples
 from ..building import rows_in
 from ..interface import Text
-from ..model import LanguageModel, Reading
+from ..model import LanguageModel
 from ..optimizers import declared_groups
+from ..reading import Reading
 from ..rows import taping
 from ..runtime import Runtime, torch_threads
 from ..seeding import seeded

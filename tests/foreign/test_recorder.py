@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from support import ROOT, ingest_ids
+from support import ROOT, SOURCE, ingest_ids
 
 from gramgap.flows import api
 from gramgap.warehouse import runs
@@ -141,3 +141,19 @@ def test_train_rows_from_other_text_are_refused():
 )
 def test_the_examples_run(example, printed):
     assert printed in subprocess.check_output([sys.executable, *example], cwd=ROOT / "examples", text=True)
+
+
+def test_several_writers_store_what_one_does(store, monkeypatch):
+    rows = SOURCE.generate()[:240].reshape(12, 20, -1)
+    monkeypatch.setattr("gramgap.flows.api.recorder.MOST_WAITING", 2000)
+    for name, cores in ("one", 2), ("four", 8):
+        monkeypatch.setattr("gramgap.flows.api.recorder.cores", lambda cores=cores: cores)
+        with api.Recorder(name, "small") as each:
+            for step, batch in enumerate(rows):
+                each.record(step // 2, batch[:, :-1], batch[:, 1:], np.sqrt(batch[:, 1:]))
+    one, four = (
+        api.sql("select step, context, target, r, loss from trace order by all", runs=[name])
+        for name in ("one", "four")
+    )
+    samples = [len(store.named("runs", name)["files"]) for name in ("one", "four")]
+    assert one.equals(four) and len(one) == 240 * 23 and samples[0] < samples[1]

@@ -1,6 +1,7 @@
 """The step that a GPU replays, proved as far as a CPU can: for every built-in memory, and for a user's."""
 
 import copy
+import gc
 
 import numpy as np
 import pytest
@@ -109,6 +110,22 @@ def test_the_whole_model_compiles_and_gives_the_eager_losses(design, monkeypatch
     found, notices = trained(model_of(design, **{"train.compile": True}))
     assert not notices and len(graphs) == 2  # for steps, and for the trace
     np.testing.assert_allclose(found, expected, atol=2e-3)
+
+
+@pytest.mark.parametrize("design", ["tables", "matrices", "own"])
+def test_a_step_leaves_no_tensor_to_the_garbage_collector(design):
+    events = Trainer(model_of(design), Dataset(*[WINDOWS] * 4), Runtime("cpu", "float32", 1)).events()
+    next(events)
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        next(events)
+        gc.collect()
+        assert not any(isinstance(each, torch.Tensor) for each in gc.garbage)
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+        events.close()
 
 
 def test_only_a_long_run_on_a_gpu_is_compiled(monkeypatch):
