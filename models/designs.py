@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping
+from copy import deepcopy
 from dataclasses import MISSING, dataclass, field, fields, is_dataclass, replace
 from functools import lru_cache
 from importlib import import_module
@@ -80,10 +81,10 @@ class Part:
         return replace(self, changes={key: value for key, value in self.changes.items() if key not in keys})
 
     def build(self, shape: Any) -> Any:
-        design = self.design
+        design, changes = self.design, deepcopy(dict(self.changes))  # a constructor may use up a list
         if design.section:
-            return design.module(shape, design.section(**self.changes))
-        return design.module(shape, **self.changes)
+            return design.module(shape, design.section(**changes))
+        return design.module(shape, **changes)
 
     def fault(self, function: Callable[..., Any], cause: str) -> GramgapError:
         return _fault(self.source, function, cause)

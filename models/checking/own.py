@@ -1,8 +1,6 @@
 """Check a model of ours, with whatever backbone and memories, before it trains."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
-from ..audit import replaced
 from ..batch import Examples, make_examples
 from ..building import rows_in
 from ..interface import Text
@@ -25,6 +22,7 @@ from ..sequences import Trainable
 from ..settings import Settings
 from ..side_effects import Buffers
 from . import checks
+from .alone import Alone, collecting_reads
 from .checks import Faults
 from .misuse import first_misuse
 
@@ -54,38 +52,34 @@ class _Checker:
     def __init__(self, model: LanguageModel, windows: Trainable, runtime: Runtime) -> None:
         self.model, self.runtime = model, runtime
         self.windows, self.device = windows, torch.device(runtime.device)
-        self.picked = np.resize(
-            np.random.default_rng(0).choice(len(windows), min(len(windows), WINDOWS), False), WINDOWS
-        )
+        drawn = np.random.default_rng(0).choice(len(windows), min(len(windows), WINDOWS), replace=False)
+        self.picked = np.resize(drawn, WINDOWS)
         self.ids = self._examples(self.picked).inputs
         self.ids[0, model.shape.length // 3] = model.start  # so that later resets change too
         self.sizes: dict[nn.Module, float] = {}
 
+    @torch.no_grad()
     def faults(self) -> Faults:
+        """A fault that would spoil the later checks is given alone."""
         model = self.model
-        misuse = first_misuse(model, lambda: model.score(self._examples(self.picked[:2])))
-        model.eval()
-        if misuse:
+        if misuse := first_misuse(model, lambda: model.score(self._examples(self.picked[:2]))):
             return {checks.INTERFACE: misuse}
+        in_training = self._as_in_training(self.ids[:2])
+        if checks.moves(in_training, self._as_in_training(self.ids[:2])):
+            return {checks.INTERFACE: "training changes state that no checkpoint holds. Keep it in a buffer."}
+        model.eval()
         if fault := checks.sees_earlier_calls(self.outputs, self.ids):
-            return {checks.EARLIER_CALL: fault}  # no two passes can be compared
-        faults = self.dependence(self.outputs) | {
-            checks.EARLIER_CALL: None,
-            **self._resets(),
-            checks.SUM: self._sum(),
-        }
-        faults[checks.INTERFACE] = self._returns_the_stream()
-        with torch.no_grad():
-            scored = self.outputs(self.ids[:2])
-            model.train()
-            once, again = (self._as_in_training(self.ids[:2]) for _ in range(2))
-            if checks.moves(once, again):
-                return {
-                    checks.INTERFACE: "training changes state that no checkpoint holds. Keep it in a buffer."
-                }
-            if not scored.equal(once):
-                faults = checks.first_of(faults, self.dependence(self._as_in_training))
-        return faults | {checks.GRADIENT: self._direct_use() or self._gradients()}
+            return {checks.EARLIER_CALL: fault}
+
+        alone, faults = Alone(model, self.ids[1:]), self.dependence(self.outputs)
+        faults |= {checks.EARLIER_CALL: None, **alone.sees_the_document_before(), checks.SUM: self._sum()}
+        faults[checks.INTERFACE] = alone.returns_the_stream()
+        trains_otherwise = not self.outputs(self.ids[:2]).equal(in_training)
+        model.train()
+        if trains_otherwise:
+            faults = checks.first_of(faults, self.dependence(self._as_in_training))
+        with torch.enable_grad():
+            return faults | {checks.GRADIENT: self._direct_use() or self._gradients()}
 
     def _examples(self, rows: np.ndarray) -> Examples:
         return make_examples(self.windows, rows, self.model.needs)[1].to(self.device)
@@ -104,7 +98,7 @@ class _Checker:
 
     def outputs(self, ids: Tensor) -> Tensor:
         """The last states, and each read at unit size, so that a gate that is nearly shut hides nothing."""
-        with self._reads() as reads:
+        with collecting_reads(self.model) as reads:
             states = self.model.states(ids)
         for tap, read in reads.items():
             self.sizes.setdefault(tap, float(read.detach().square().mean().sqrt()) or 1.0)
@@ -112,14 +106,6 @@ class _Checker:
             [states, *(read[:, : ids.shape[1]] / self.sizes[tap] for tap, read in reads.items())], -1
         )
 
-    @contextmanager
-    def _reads(self) -> Iterator[dict[nn.Module, Tensor]]:
-        """What each memory reads at each site, by tap."""
-        reads: dict[nn.Module, Tensor] = {}
-        with replaced([tap for taps in self.model.taps.values() for tap in taps.values()], reads.setdefault):
-            yield reads
-
-    @torch.no_grad()
     def _sum(self) -> str | None:
         """The losses that are stored must be those of a distribution over the head's tokens."""
         model = self.model
@@ -129,76 +115,9 @@ class _Checker:
         losses = model.score(examples).losses
         if not losses.isfinite().all():
             return "a loss is not a number."
-        return (
-            None
-            if torch.allclose(losses[:64], expected, atol=1e-3, rtol=1e-4)
-            else "the losses are not a softmax's."
-        )
-
-    @torch.no_grad()
-    def _resets(self) -> Faults:
-        """Attention sees the document before, so each memory is tried alone, on states that do not."""
-        model, length = self.model, self.model.shape.length
-        borders = torch.tensor([min(5, length - 2), length // 2, length // 2 + 1], device=self.device)
-        column = torch.arange(length, device=self.device)
-        is_after, at_border = column >= borders[:, None], column == borders[:, None]
-        ids = (
-            self.ids[1:7]
-            .masked_fill(self.ids[1:7] == model.start, 0)
-            .masked_fill(at_border.repeat(2, 1), model.start)
-        )
-        states = torch.randn(2, len(self._sites), 3, length, model.shape.width).to(self.device)
-        ours = self._reads_alone(ids[:3], states[0])
-        unreset = self._reads_alone(ids[:3], states[0], resets=(column == 0).repeat(3, 1))
-        other = self._reads_alone(
-            ids[:3].where(is_after, ids[3:]), states[0].where(is_after[..., None], states[1])
-        )
-        faults: Faults = {}
-        for name, memory in model.by_name.items():
-            taps = model.taps[name]
-            heeds_resets = any(checks.moves(ours[tap], unreset[tap]) for tap in taps.values())
-            if heeds_resets if memory.resets is None else memory.resets:
-                faults.setdefault(checks.DOCUMENT_BEFORE, None)
-                for site in (
-                    site
-                    for site, tap in taps.items()
-                    if checks.moves(ours[tap][is_after], other[tap][is_after])
-                ):
-                    faults[checks.DOCUMENT_BEFORE] = (
-                        f"what {name} reads at {site} changes with the document before. If it is meant to, "
-                        "set its resets to False."
-                    )
-        return faults
-
-    @torch.no_grad()
-    def _returns_the_stream(self) -> str | None:
-        """`return hidden + read` would double the stream, and an audit would take the copy for the read."""
-        shape = self.model.shape
-        states = 4 * torch.randn(2, len(self._sites), 2, shape.length, shape.width).to(self.device)
-        one, other = (self._reads_alone(self.ids[:2], each) for each in states)
-        for name, taps in self.model.taps.items():
-            for site, tap in taps.items():
-                change = (states[0] - states[1])[self._sites.index(site)]
-                if abs(((one[tap] - other[tap]) * change).sum() / change.square().sum() - 1) < 0.05:
-                    return f"{name} gives `hidden` back at {site}. Give the read alone; it is added for you."
+        if not torch.allclose(losses[:64], expected, atol=1e-3, rtol=1e-4):
+            return "the losses are not a softmax's."
         return None
-
-    @cached_property
-    def _sites(self) -> list[str]:
-        """Those that the backbone offers, in its order."""
-        reading = Reading(self.model, self.model.examples_of(self.ids[:1]))
-        reading.last_states()
-        return list(reading.batch.hidden)
-
-    def _reads_alone(
-        self, ids: Tensor, states: Tensor, resets: Tensor | None = None
-    ) -> dict[nn.Module, Tensor]:
-        examples = self.model.examples_of(ids)
-        reading = Reading(self.model, examples if resets is None else examples._replace(resets=resets))
-        with self._reads() as reads, self.model.blaming():
-            for site, state in zip(self._sites, states, strict=True):
-                reading(site, state)
-        return reads
 
     def _direct_use(self) -> str | None:
         """One pass as the trainer makes it, where the gradient stops at the rows that were read."""
