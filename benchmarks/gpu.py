@@ -7,6 +7,7 @@ It needs only torch, numba and numpy.
 
 import argparse
 import gc
+import sys
 import time
 import tomllib
 from dataclasses import replace
@@ -39,7 +40,7 @@ class Text:
 
 
 def trainer_for(tokens, vocab, settings, traced=0, **train):
-    settings = replace(settings, train=replace(settings.train, **{"steps": 10**6, **train}))
+    settings = replace(settings, train=replace(settings.train, **{"steps": 10**6, "compile": False, **train}))
     settings = replace(settings, probe=replace(settings.probe, steps=(settings.train.steps,)))
     model = LanguageModel(settings, vocab, Text(tokens, vocab))
     return Trainer(model, dataset_of(tokens, vocab, settings, traced), Runtime.choose(settings.train), refuse)
@@ -72,7 +73,7 @@ def check(tokens):
             for device in ("cpu", "cuda")
         )
         np.testing.assert_allclose(gpu, cpu, atol=5e-3)
-        _, seconds = timed(trainer_for(tokens, 2048, settings, compile=False).events())
+        _, seconds = timed(trainer_for(tokens, 2048, settings).events())
         print(
             f"{name:17} within {abs(gpu - cpu).max():.0e} of the CPU over 6 steps; {seconds * 1e3:.2f} ms a "
             "step"
@@ -96,6 +97,7 @@ def timed(steps, seconds=1.5):
 
 def measure(tokens, shape, way):
     vocab, settings = SHAPES[shape]
+    torch.compiler.reset()
     gc.collect()
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()
@@ -125,13 +127,17 @@ def main():
     if not torch.cuda.is_available():
         raise SystemExit("There is no CUDA device.")
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
+    sys.stdout.reconfigure(line_buffering=True)
     tokens = zipf_tokens()
     if not args.no_check:
         check(tokens[:200_000])
     for shape in args.shapes:
         for way in args.ways:
             if way != "traced" or shape == "full":
-                measure(tokens, shape, way)
+                try:
+                    measure(tokens, shape, way)
+                except (AssertionError, torch.OutOfMemoryError) as error:
+                    print(f"{shape:7} {way:10} failed: {str(error)[:200]}")
 
 
 if __name__ == "__main__":

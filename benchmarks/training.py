@@ -110,7 +110,10 @@ def stock_steps(trainer, peer, mode="default"):
     if peer == "dense":
         body, table_optimizer = model, torch.optim.RMSprop(weights, settings.lr, settings.beta2)
     else:
-        body, table_optimizer = torch.compile(model, mode=mode), torch.optim.SparseAdam(weights, settings.lr)
+        body, table_optimizer = (
+            torch.compile(model, mode=mode, dynamic=False),
+            torch.optim.SparseAdam(weights, settings.lr),
+        )
     adamw = torch.optim.AdamW(model.ours.parameters(), trainer.settings.train.lr, fused=True)
     # The peer is spared the making of batches, and the hashing.
     rows = [trainer.schedule.rows(step) for step in range(1, 9)]

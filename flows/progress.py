@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 _display: "Progress | None" = None
+_listener: Callable[[str], None] | None = None
 _noted: set[str] = set()
 
 
@@ -32,10 +33,12 @@ def shown() -> Iterator[None]:
     console = Console(stderr=True)
     with bars.Progress(*columns, console=console, refresh_per_second=4, redirect_stdout=False) as _display:
         try:
-            yield
+            with notes_to(
+                lambda text: console.print(printable(text), markup=False, highlight=False, soft_wrap=True)
+            ):
+                yield
         finally:
             _display = None
-            _noted.clear()
 
 
 @contextmanager
@@ -50,8 +53,19 @@ def bar(label: str, total: int | None = None) -> Iterator[Callable[..., None]]:
     display.update(task, total=total or 1, completed=total or 1)
 
 
+@contextmanager
+def notes_to(listener: Callable[[str], None]) -> Iterator[None]:
+    global _listener
+    before, _listener = _listener, listener
+    try:
+        yield
+    finally:
+        _listener = before
+        _noted.clear()
+
+
 def note(text: str) -> None:
     """Once, however many of a sweep's runs say it."""
-    if _display is not None and text not in _noted:
+    if _listener is not None and text not in _noted:
         _noted.add(text)
-        _display.console.print(printable(text), markup=False, highlight=False, soft_wrap=True)
+        _listener(text)

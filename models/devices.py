@@ -1,8 +1,9 @@
 """All that is particular to a device. The rest of a step is the same code on a CPU and on a GPU."""
 
+import gc
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, TypeVar
 
 import torch
@@ -65,6 +66,7 @@ class Graphs:
     """CUDA graphs that run one after another, and so can share their memory."""
 
     def __init__(self) -> None:
+        gc.collect()  # earlier graphs hold their memory, and freeing one would spoil a capture
         self.pool, self.stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
 
     @contextmanager
@@ -95,13 +97,29 @@ class Graphs:
 
     def capture(self, work: Callable[[], T]) -> tuple[Callable[[], None], T]:
         """Nothing is computed. Each replay fills the tensors that the work gave."""
-        graph, outer = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
+        graph, outer, collects = torch.cuda.CUDAGraph(), torch.cuda.current_stream(), gc.isenabled()
+        gc.disable()
         try:
             with torch.cuda.graph(graph, self.pool, self.stream, capture_error_mode="thread_local"):
                 outputs = work()
+        except Exception:
+            self._recover(outer)
+            raise
         finally:
-            torch.cuda.set_stream(outer)  # a capture that fails leaves its own in place
+            if collects:
+                gc.enable()
         return graph.replay, outputs
+
+    def _recover(self, outer: torch.cuda.Stream) -> None:
+        """A spoilt capture leaves the stream, the allocator and the generator as if it still went on."""
+        torch.cuda.set_stream(outer)
+        with suppress(RuntimeError):
+            torch._C._cuda_endAllocateToPool(outer.device.index, self.pool)
+        with (
+            suppress(RuntimeError),
+            torch.cuda.graph(torch.cuda.CUDAGraph(), capture_error_mode="thread_local"),
+        ):
+            torch.zeros(1, device=outer.device)
 
 
 def graphs_for(device: torch.device) -> Graphs | None:

@@ -8,6 +8,7 @@ import torch
 from .batch import Examples
 from .compiling import Scorer
 from .feeding import Feeder
+from .model import LanguageModel
 from .probe import Arriving, Packed, batches_of
 from .replay import Replayed, Stage
 from .runtime import Runtime, Spread
@@ -22,10 +23,9 @@ class Measurer:
     def __init__(
         self, scorer: Scorer, stage: Stage, feeder: Feeder, dataset: Dataset, runtime: Runtime, spread: Spread
     ) -> None:
-        self.scorer, self.model, self.feeder = scorer, scorer.model, feeder
-        self.dataset, self.runtime, self.spread = dataset, runtime, spread
-        self.trace = Replayed(stage, self._traced)
-        self.probes = {guess: Replayed(stage, partial(self._probed, guess)) for guess in (False, True)}
+        self.model, self.feeder, self.dataset, self.spread = scorer.model, feeder, dataset, spread
+        self.trace = Replayed(stage, partial(_traced, scorer, runtime))
+        self.probes = {guess: Replayed(stage, partial(_probed, self.model, guess)) for guess in (False, True)}
 
     def after(self, schedule: Schedule, step: int) -> tuple[list[Arriving], dict[str, list[Arriving]]]:
         """The val trace, and any probes by split. The last probe also notes which targets were guessed."""
@@ -61,13 +61,15 @@ class Measurer:
             return [_scored(score, batch) for batch in self.feeder.map(make, batches)]
         return self.spread(lambda rows: _scored(score, make(rows)), batches)
 
-    def _traced(self, examples: Examples) -> tuple[Packed, None]:
-        with torch.no_grad(), self.runtime.autocast():
-            return Packed.of([self.scorer(examples, 0)[0]]), None
 
-    def _probed(self, guess: bool, examples: Examples) -> tuple[Packed, None]:
-        with torch.no_grad():
-            return Packed.of([self.model.score(examples, guess)]), None
+def _traced(scorer: Scorer, runtime: Runtime, examples: Examples) -> tuple[Packed, None]:
+    with torch.no_grad(), runtime.autocast():
+        return Packed.of([scorer(examples, 0)[0]]), None
+
+
+def _probed(model: LanguageModel, guess: bool, examples: Examples) -> tuple[Packed, None]:
+    with torch.no_grad():
+        return Packed.of([model.score(examples, guess)]), None
 
 
 def _scored(score: Replayed, batch: tuple[np.ndarray, Examples]) -> Arriving:

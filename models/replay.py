@@ -48,6 +48,8 @@ class Replayed:
 
     def __call__(self, inputs: Any) -> Any:
         """The result, which the next call overwrites."""
+        if self.stage.graphs is None:
+            self.replays = []  # a graph that was discarded may have freed a workspace that these use
         if self.replays:
             for fixed, given in zip(self.fixed, _tensors(inputs), strict=True):
                 fixed.copy_(given, non_blocking=True)

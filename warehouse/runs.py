@@ -202,10 +202,11 @@ class RunWriter:
         return step
 
     def _sweep(self) -> None:
-        listed = {MANIFEST, SPARE, *self.run["files"]}
-        for path in self.folder.iterdir():
-            if path.name not in listed:
-                path.unlink()
+        with self.warehouse.lock(f"runs-{self.id}"):  # or it would take the draft of an amended manifest
+            listed = {MANIFEST, SPARE, *self.run["files"]}
+            for path in self.folder.iterdir():
+                if path.name not in listed:
+                    path.unlink()
 
     def forget_from(self, step: int) -> None:
         """Drop this writer's rows of `step` and later, which a resumed loop is about to make again."""

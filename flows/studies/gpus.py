@@ -7,10 +7,12 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from queue import SimpleQueue
-from typing import Any
+from typing import IO, Any
 
 from ...kernels.errors import GramgapError
+from .. import progress
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 
@@ -24,6 +26,9 @@ def visible_gpus() -> list[str]:
 
 class Gpus:
     def __init__(self, gpus: Sequence[str]) -> None:
+        import torch
+
+        torch.cuda.empty_cache()  # of what planning took
         self.free: SimpleQueue[str] = SimpleQueue()
         self.running: set[subprocess.Popen[bytes]] = set()
         self.is_stopping = False
@@ -54,13 +59,13 @@ class Gpus:
             process.stdin.flush()
             if self.is_stopping:
                 process.stdin.close()
-            answer = process.stdout.read()
+            answer = _relay_notes(process.stdout)
             self.running.discard(process)
         if not answer:
             raise GramgapError(
                 f"The process on GPU {gpu} ended with status {process.returncode}. Repeat the command."
             )
-        result, error = pickle.loads(answer)
+        result, error = answer
         if error:
             raise error
         return result
@@ -73,10 +78,22 @@ class Gpus:
                 process.stdin.close()
 
 
+def _relay_notes(pipe: IO[bytes]) -> tuple[Any, BaseException | None] | None:
+    """Until the process gives its result and its error, or dies."""
+    with suppress(EOFError):
+        while isinstance(message := pickle.load(pipe), str):
+            progress.note(message)
+        return message
+
+
 def _serve() -> None:
-    answers = os.fdopen(os.dup(1), "wb")
+    answers = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)  # a user's module may print
     work = pickle.load(sys.stdin.buffer)
+
+    def send(message: object) -> None:
+        with suppress(BrokenPipeError):
+            answers.write(pickle.dumps(message))
 
     def stop_with_parent() -> None:
         os.read(0, 1)
@@ -85,13 +102,13 @@ def _serve() -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
     threading.Thread(target=stop_with_parent, daemon=True).start()
     try:
-        answer = work(), None
+        with progress.notes_to(send):
+            answer = work(), None
     except (Exception, KeyboardInterrupt) as error:
         is_ours = isinstance(error, GramgapError | OSError | KeyboardInterrupt)
         answer = None, error if is_ours else GramgapError(repr(error))
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    with answers:
-        pickle.dump(answer, answers)
+    send(answer)
 
 
 if __name__ == "__main__":

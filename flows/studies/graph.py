@@ -3,7 +3,7 @@
 import errno
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import dataclass, replace
@@ -74,23 +74,22 @@ class Runner:
         if len(ids) < 2:
             yield self.start
             return
-        gpus = Gpus(ids)
+        gpus, started = Gpus(ids), []
 
         def on_a_gpu(step: Step) -> Any:
             with progress.bar(step.name):
                 return self.start(replace(step, work=partial(gpus.do, step.work)))()
 
         def start(step: Step) -> Outcome:
-            return (
-                pool.submit(copy_context().run, on_a_gpu, step).result
-                if step.takes_any_gpu
-                else self.start(step)
-            )
+            if not step.takes_any_gpu:
+                return self.start(step)
+            started.append(pool.submit(copy_context().run, on_a_gpu, step))
+            return partial(_awaited, started[-1])
 
         with ThreadPoolExecutor(len(ids)) as pool:
             try:
                 yield start
-                pool.shutdown()
+                _wait_for(started)
             finally:
                 gpus.stop()
 
@@ -109,6 +108,17 @@ def retried(work: Callable[[], T]) -> T:
             progress.note(f"{error}. Trying again in {seconds} s.")
         time.sleep(seconds)
     return work()
+
+
+def _wait_for(futures: list[Future[Any]]) -> None:
+    """In slices: once Polars is loaded, Ctrl-C does not end a wait that has no limit."""
+    while wait(futures, 0.2).not_done:
+        pass
+
+
+def _awaited(future: Future[T]) -> T:
+    _wait_for([future])
+    return future.result()
 
 
 def reason(error: Exception) -> str:

@@ -2,13 +2,12 @@
 
 import errno
 import pickle
-import signal
 import sys
 from collections import Counter
 
 import pytest
-from processes import started
-from support import ROOT, own_memory, plan_of, rows_of, small, small_toml, wait_for
+from processes import press_ctrl_c, started
+from support import own_memory, plan_of, rows_of, small, small_toml, wait_for
 
 from gramgap.flows import api
 from gramgap.flows.studies import graph
@@ -113,19 +112,19 @@ def test_runs_go_side_by_side_on_a_machine_s_gpus(store, tmp_path):
     assert rows_of(api.train(plan.members[0].settings, "here")) == apart
 
 
-def test_ctrl_c_checkpoints_the_run_on_each_gpu(store):
+def test_ctrl_c_checkpoints_the_run_on_each_gpu(store, tmp_path):
+    (path := tmp_path / "a.toml").write_text(small_toml())
     program = (
-        "from support import small; from gramgap.flows import api; from gramgap.flows.studies import graph\n"
-        "graph.Runner.gpus = lambda _: ['98', '99']; api.train_with_control(small(train__epochs=10000), 'a')"
+        "from gramgap.flows.cli.main import main; from gramgap.flows.studies import graph\n"
+        "graph.Runner.gpus = lambda _: ['98', '99']; main()"
     )
-    with started(sys.executable, "-c", program, cwd=ROOT / "tests") as process:
+    with started(sys.executable, "-c", program, "run", path, "--set", "train.epochs=10000") as process:
         wait_for(
             lambda: (
                 len(store.names("runs")) == 2 and api.sql("select count(distinct run) from steps").item() == 2
             )
         )
-        process.send_signal(signal.SIGINT)
-        process.communicate(timeout=60)
+        assert "Stopped after step" in press_ctrl_c(process)
     assert set(api.runs()["state"]) == {"interrupted"} and all(map(checkpoints, store.all("runs")))
 
 

@@ -63,7 +63,7 @@ def failed(call):
         ),
         (
             f"{READ} + self.seen",
-            {"init": "self.seen = 0", "before": "self.seen += hidden.mean().item()"},
+            {"init": "self.seen = 0", "before": "self.seen += hidden.mean().item() * (not self.training)"},
             {EARLIER_CALL},
         ),
         (f"{SINCE_RESET} @ F.pad({READ}, (0, 0, 1, -1))", {}, {DOCUMENT_BEFORE}),

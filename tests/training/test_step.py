@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import weakref
 
 import numpy as np
 import pytest
@@ -126,6 +127,18 @@ def test_a_step_leaves_no_tensor_to_the_garbage_collector(design):
         gc.set_debug(0)
         gc.garbage.clear()
         events.close()
+
+
+def test_graphs_are_freed_as_their_run_ends(monkeypatch):
+    made = []
+    as_on_a_gpu(monkeypatch, lambda: made.append(weakref.ref(graphs := SimulatedGraphs())) or graphs)
+    trained(model_of("tables"))  # torch's first optimiser makes cycles of its own
+    gc.disable()
+    try:
+        trained(model_of("tables"))
+        assert made[-1]() is None
+    finally:
+        gc.enable()
 
 
 def test_only_a_long_run_on_a_gpu_is_compiled(monkeypatch):
