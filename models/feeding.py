@@ -30,8 +30,9 @@ class Feeder:
     has_fixed_shapes: bool
 
     def examples(self, sequences: Sequences, rows: np.ndarray) -> tuple[np.ndarray, Examples]:
-        fill_to = self.rows_at_once if self.has_fixed_shapes else None
-        idx, examples = make_examples(sequences, rows, self.needs, fill_to)
+        if not self.has_fixed_shapes:
+            return make_examples(sequences, rows, self.needs)
+        idx, examples = make_examples(sequences, rows, self.needs, fill_to=self.rows_at_once)
         return idx, examples.map(partial(devices.pinned, device=self.device))
 
     def lesson(self, training: Trainable, schedule: Schedule, step: int) -> tuple[np.ndarray, Lesson]:

@@ -57,9 +57,8 @@ class Replayed:
                 replay()
             return self.result
         graphs, device = self.stage.graphs, self.stage.device
-        inputs = tree_map_only(
-            Tensor, lambda each: each.to(device, non_blocking=True, copy=bool(graphs)), inputs
-        )
+        if graphs or device.type != "cpu":
+            inputs = tree_map_only(Tensor, lambda each: each.to(device, non_blocking=True, copy=True), inputs)
         if graphs is None:
             return self._finished(inputs, self.work(inputs))
         if not self.is_rehearsed:

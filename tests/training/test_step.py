@@ -129,6 +129,21 @@ def test_a_step_leaves_no_tensor_to_the_garbage_collector(design):
         events.close()
 
 
+@pytest.mark.parametrize("design", DESIGNS)
+def test_no_weight_buffer_or_moment_ever_moves(design, monkeypatch):
+    as_on_a_gpu(monkeypatch, graphs=None)
+    trainer = Trainer(model_of(design), Dataset(*[WINDOWS] * 3, None), Runtime("cpu", "float32", 1))
+    places = {
+        tuple(
+            each.data_ptr()
+            for name, each in [*trainer.state().items(), *trainer.model.named_buffers()]
+            if name != "step"
+        )
+        for _ in trainer.events()
+    }
+    assert len(places) == 1 and trainer.step == 6
+
+
 def test_graphs_are_freed_as_their_run_ends(monkeypatch):
     made = []
     as_on_a_gpu(monkeypatch, lambda: made.append(weakref.ref(graphs := SimulatedGraphs())) or graphs)
