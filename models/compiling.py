@@ -56,9 +56,8 @@ class Scorer:
                 torch.autograd.grad(output.loss, weights + self.handles, allow_unused=True)
             agrees = (output.losses - expected).abs().mean() < TOLERANCE
             fault = None if agrees else "it gave other losses than an eager pass"
-        except (
-            Exception
-        ) as error:  # the compiler has many kinds, and the same work has just been done eagerly
+        except Exception as error:
+            # The compiler raises many kinds, and the same work has just been done eagerly.
             fault = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
         if fault:
             self.compiled = None

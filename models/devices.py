@@ -47,19 +47,24 @@ def fetch(tensor: Tensor) -> Callable[[], Tensor]:
     if not tensor.is_cuda:
         return lambda: copy
     arrived = torch.cuda.current_stream(tensor.device).record_event()
-    return lambda: (arrived.synchronize(), copy)[1]
+
+    def wait() -> Tensor:
+        arrived.synchronize()
+        return copy
+
+    return wait
 
 
 @contextmanager
 def deterministic(wanted: bool) -> Iterator[None]:
-    before = torch.are_deterministic_algorithms_enabled()
-    if wanted and not before:
-        torch.use_deterministic_algorithms(True)
+    if not wanted or torch.are_deterministic_algorithms_enabled():
+        yield
+        return
+    torch.use_deterministic_algorithms(True)
     try:
         yield
     finally:
-        if wanted and not before:
-            torch.use_deterministic_algorithms(False)
+        torch.use_deterministic_algorithms(False)
 
 
 class Graphs:

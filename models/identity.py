@@ -65,5 +65,5 @@ def _found(*patterns: str) -> str:
 _language_model = _found(
     "models/*.py", "models/backbones/*.py", "models/memories/*.py", "kernels/rows.py", "kernels/softmax.py"
 )
-LANGUAGE_MODEL = Code(2, "46da6d2f27ff", _language_model)
+LANGUAGE_MODEL = Code(2, "27c76084dad3", _language_model)
 CURRICULUM = Code(1, "e23cfd29d23e", _found("models/curriculum/*.py"))

@@ -26,9 +26,7 @@ class Lesson(NamedTuple):
 
 class Gradients(NamedTuple):
     dense: list[Tensor]
-    visits: list[
-        tuple[Rows, Tensor, Tensor]
-    ]  # some rows, indices into them, and the gradient of what was read
+    visits: list[tuple[Rows, Tensor, Tensor]]  # rows, indices into them, and the read's gradient
 
 
 @dataclass(frozen=True)
