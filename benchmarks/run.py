@@ -10,7 +10,17 @@ from pathlib import Path
 from gramgap.flows import api
 from gramgap.warehouse.ingestion.stdlib import stdlib_documents
 
-NAMES = ["counting", "matching", "training", "backbones", "overheads", "queries", "ingest", "commands"]
+NAMES = [
+    "counting",
+    "matching",
+    "training",
+    "backbones",
+    "overheads",
+    "recorder",
+    "queries",
+    "ingest",
+    "commands",
+]
 
 
 def main():
@@ -37,6 +47,7 @@ def main():
         "training": ["--tokens", corpus.artefact.path("train.tokens"), "--table-cost"],
         "backbones": [warehouse, name],
         "overheads": [text],
+        "recorder": [warehouse, name],
         "queries": [],
         "ingest": [text],
         "commands": [text],

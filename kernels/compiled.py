@@ -4,10 +4,10 @@ Kernels release the GIL and run on ordinary threads: numba's own pool resets tor
 """
 
 import os
-import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -35,7 +35,19 @@ def cores() -> int:
 
 
 def on_all_cores(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
-    if not threading.main_thread().is_alive():  # Python is exiting, and pools take no more work
-        return list(map(work, items))
-    with ThreadPoolExecutor(cores()) as pool:
-        return list(pool.map(work, items))
+    pool = ThreadPoolExecutor(cores())
+    try:
+        results = [_started(pool, partial(work, item)) for item in items]
+        return [result() for result in results]
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _started(pool: ThreadPoolExecutor, job: Callable[[], T]) -> Callable[[], T]:
+    """Calling it gives the job's result. While Python exits, pools refuse work, so the caller does it."""
+    try:
+        return pool.submit(job).result
+    except RuntimeError as error:
+        if "shutdown" not in str(error):
+            raise
+        return job

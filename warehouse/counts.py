@@ -64,7 +64,10 @@ class StoredCounts:
 
     def lookup(self, tokens: np.ndarray, places: np.ndarray) -> np.ndarray:
         """As `Counts.lookup`, reading only the row groups that it needs, one for each core at a time."""
-        wanted, known = self.packing.pack(tokens, places)
+        return self.r_of(*self.packing.pack(tokens, places))
+
+    def r_of(self, wanted: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """The same, of what `Packing.pack` gives."""
         firsts = read_partition(self.artefact.path(INDEX), self.packing).keys
         # Group 0 is for keys that are in none. Small integers sort in linear time.
         groups = ((search(firsts, wanted) + 1) * known).astype(np.min_scalar_type(len(firsts)))

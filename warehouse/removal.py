@@ -56,7 +56,7 @@ def plan_removal(warehouse: Warehouse, names: Sequence[str], kind: NamedKind | N
     for key in stored:
         with suppress(GramgapError):  # a damaged artefact can be removed too
             stored[key] = warehouse.get(*key)
-    needs = {key: set(artefact.needs) if artefact else set() for key, artefact in stored.items()}
+    needs = {key: _held_by(artefact) if artefact else set() for key, artefact in stored.items()}
 
     doomed: set[Key] = {(key[0], records[key]["id"]) for key in asked}
     doomed.difference_update((key[0], record["id"]) for key, record in left.items())  # it has another name
@@ -77,6 +77,11 @@ def plan_removal(warehouse: Warehouse, names: Sequence[str], kind: NamedKind | N
     size = sum(path.stat().st_size for key in artefacts for path in warehouse.folder(*key).iterdir())
     derived: list[Name] = [key for key, record in left.items() if (key[0], record["id"]) in doomed]
     return Removal(warehouse, asked + derived, artefacts, size)
+
+
+def _held_by(artefact: Artefact) -> set[Key]:
+    awaited: list[Key] = [("samples", id) for id in artefact.manifest.get("awaits", ())]
+    return {*artefact.needs, *awaited}
 
 
 def _kind_of(warehouse: Warehouse, records: dict, name: str, kind: NamedKind | None) -> NamedKind:

@@ -95,16 +95,17 @@ class RunWriter:
     def end_step(self) -> None:
         """The rows added so far make whole steps, so readers may see them."""
         is_busy = self._writing is not None and not self._writing.done()
-        if self._rows >= MOST_WAITING or (self.is_due(self._rows) and not is_busy):
+        if self._rows >= MOST_WAITING or ((self.is_full or self.is_due) and not is_busy):
             self.flush(inline=False)
 
     @property
     def is_full(self) -> bool:
         return self._rows >= FLUSH_ROWS
 
-    def is_due(self, rows: int) -> bool:
+    @property
+    def is_due(self) -> bool:
         now, (least, most) = time.monotonic(), FLUSH_SECONDS
-        return rows >= FLUSH_ROWS or now - self._flushed_at >= min(max((now - self._began) / 50, least), most)
+        return now - self._flushed_at >= min(max((now - self._began) / 50, least), most)
 
     def flush(self, inline: bool = True, **facts: Any) -> None:
         """The waiting rows and the `facts` enter the manifest together."""
@@ -132,9 +133,28 @@ class RunWriter:
         of_samples = {key: self._waiting.pop(key) for key in list(self._waiting) if key[1]}
         self._spilled, self._rows = self._spilled | self._write_files(of_samples), 0
 
+    def write_aside(self, table: str, sample: Artefact, chunks: list[Columns]) -> dict[str, Any]:
+        """The same from any thread, for chunks with their `step`. The result is for `adopt`.
+
+        Until then the manifest says that the sample is awaited, so that it is removed with this run alone.
+        """
+        self.amend(lambda manifest: manifest.update(awaits=[*manifest.get("awaits", ()), sample.id]))
+        return self._write_files({(table, sample.id): chunks})
+
+    def adopt(self, files: dict[str, Any]) -> None:
+        """They enter the manifest at the next `flush`."""
+        self._spilled |= files
+
     def _write(self, waiting: Waiting, facts: dict[str, Any]) -> None:
         files, self._spilled = self._spilled | self._write_files(waiting), {}
-        self.amend(lambda manifest: manifest.update(facts, files=manifest["files"] | files))
+        samples = {file["sample"] for file in files.values()}
+
+        def change(manifest: dict[str, Any]) -> None:
+            if awaited := set(manifest.pop("awaits", ())) - samples:
+                manifest["awaits"] = sorted(awaited)
+            manifest.update(facts, files=manifest["files"] | files)
+
+        self.amend(change)
 
     def _write_files(self, waiting: Waiting) -> dict[str, Any]:
         files = {}
@@ -198,13 +218,14 @@ class RunWriter:
         """Go back to the last checkpoint and return its step. Rows after it will be made again."""
         step = max(checkpoints(self.run), default=0)
         self.keep_only(lambda file: file["step"] <= step)
-        self._sweep()
+        self.sweep()
         return step
 
-    def _sweep(self) -> None:
+    def sweep(self) -> None:
+        """Delete what this writer left unlisted."""
         with self.warehouse.lock(f"runs-{self.id}"):  # or it would take the draft of an amended manifest
             listed = {MANIFEST, SPARE, *self.run["files"]}
-            for path in self.folder.iterdir():
+            for path in self.folder.glob(f"*-{self.tag}.parquet" if self.tag else "*"):
                 if path.name not in listed:
                     path.unlink()
 
@@ -272,7 +293,7 @@ def writing_run(
                 writer._join()
             with suppress(OSError):
                 spare.unlink(missing_ok=True)
-                writer._sweep()
+                writer.sweep()
                 writer.mark(state="failed", error=str(error))
             raise
         finally:

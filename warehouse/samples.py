@@ -1,20 +1,17 @@
-"""Samples: who a set of scored targets are, written once, and their contexts and r, written once an order."""
+"""Samples: who a set of scored targets are, written once."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..kernels.limits import MAX_ORDER
 from .corpus import Corpus, SplitName
-from .counts import count_both
 from .files import fingerprint
-from .jobs import HERE, Jobs
-from .layout import FREQUENCIES, OWN_TOKENS, TARGETS, TRIALS, frequencies_id
-from .rows import ROW_GROUP, Columns, write_rows
+from .layout import OWN_TOKENS, TARGETS, TRIALS
+from .rows import Columns, write_rows
 from .store import Artefact, Warehouse
 from .units import Units
 
@@ -107,39 +104,3 @@ def in_batches(samples: Sequence[Artefact], most_targets: int) -> Iterator[list[
         targets += size
     if batch:
         yield batch
-
-
-def store_frequencies(warehouse: Warehouse, sample: Artefact, order: int, jobs: Jobs = HERE) -> Artefact:
-    """Each target's context, its r, and how often this very target followed it (`r_target`)."""
-
-    def write(folder: Path) -> dict[str, Any]:
-        corpus = Corpus(sample["corpus"], warehouse.get("corpora", sample["corpus"]))
-        contexts, pairs = count_both(warehouse, corpus, order, jobs)
-        tokens = origin_tokens(corpus, sample)
-
-        def describe(batch: pa.RecordBatch) -> Columns:
-            whole = batch["depth"].to_numpy() >= order
-            places = batch["place"].to_numpy()[whole]
-            followed = pairs.lookup(tokens, places + 1)
-            if sample["split"] == "train":  # one that was never counted spans a border that nobody named
-                whole[whole], places, followed = followed > 0, places[followed > 0], followed[followed > 0]
-            r, r_target = (np.ma.array(np.zeros(len(whole), np.int64), mask=True) for _ in range(2))
-            r[whole], r_target[whole] = contexts.lookup(tokens, places), followed
-            offsets = np.concatenate([[0], np.cumsum(whole * order)]).astype(np.int32)
-            ids = tokens[places[:, None] - np.arange(order, 0, -1)].astype(np.int32).ravel()
-            context = pa.ListArray.from_arrays(offsets, ids, mask=pa.array(~whole))
-            return {
-                "idx": batch["idx"],
-                "context": context,
-                "r": r,
-                "r_target": r_target,
-                "unit": batch["unit"],
-            }
-
-        batches = pq.ParquetFile(sample.path(TARGETS)).iter_batches(
-            16 * ROW_GROUP, columns=["idx", "place", "depth", "unit"]
-        )
-        write_rows(folder / FREQUENCIES, "frequencies", map(describe, batches))
-        return {"sample": sample.id, "order": order, "counts": contexts.artefact.id}
-
-    return warehouse.build("frequencies", frequencies_id(sample.id, order), write, [sample])

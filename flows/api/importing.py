@@ -16,12 +16,13 @@ from ...warehouse.files import digest, fingerprint
 from ...warehouse.foreign.provenance import Provenance
 from ...warehouse.foreign.rows import Marks, ScoredRows
 from ...warehouse.foreign.storing import first_copies, store_rows
+from ...warehouse.frequencies import store_frequencies
 from ...warehouse.layout import writer_lock
 from ...warehouse.readers.losses import read_loss_probes
 from ...warehouse.readers.probe_file import read_probe_file
 from ...warehouse.relations import check_control
 from ...warehouse.runs import RunWriter, corpus_facts
-from ...warehouse.samples import store_frequencies, store_sample
+from ...warehouse.samples import store_sample
 from ...warehouse.store import Artefact, Warehouse, WarehouseLike
 from ..studies.analysis import analyse_run
 from ..studies.training.samples import stream
@@ -116,7 +117,7 @@ def _table_probes(warehouse: Warehouse, path: Path, corpus: Corpus, order: int) 
         sample = store_sample(
             warehouse, corpus, split, [digest(place), visible is not None and digest(visible)], [targets]
         )
-        store_frequencies(warehouse, sample, order)
+        store_frequencies(warehouse, [sample], order)
         yield step, sample, np.arange(len(losses)), losses
 
 
@@ -140,7 +141,8 @@ def _npz_probe(
         (rows,) = Provenance(corpus, pairs).placed(split, [rows])
     except GramgapError as error:
         raise GramgapError(f"{path}: {error}") from error
-    sample = store_rows(warehouse, corpus, split, [rows], order)
+    sample = store_rows(warehouse, corpus, split, [rows])
+    store_frequencies(warehouse, [sample], order)
     (first,) = first_copies([sample])
     return sample, np.flatnonzero(first), rows.losses[rows.scored][first].astype(np.float32)
 

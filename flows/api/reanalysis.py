@@ -12,9 +12,9 @@ from ...queries.database import Database, definitions
 from ...warehouse.catalog import Catalog
 from ...warehouse.corpus import Corpus
 from ...warehouse.files import checksum, fingerprint, read_json, replacing, write_json
+from ...warehouse.frequencies import store_frequencies
 from ...warehouse.jobs import Jobs
 from ...warehouse.relations import with_controls, with_retrains
-from ...warehouse.samples import store_frequencies
 from ...warehouse.store import Warehouse, WarehouseLike, package_version
 from ...warehouse.vocabulary import store_vocabulary
 from ..studies.analysis import analyse_run, match_run
@@ -90,11 +90,10 @@ def _add_missing(catalog: Catalog, reported: Sequence[str], jobs: Jobs) -> None:
     warehouse = catalog.warehouse
     for name, id in catalog.corpora.items():
         store_vocabulary(warehouse, Corpus(name, catalog.get("corpora", id)))
-    for use in catalog.uses(False) | catalog.uses(True):
-        if use.order:
-            store_frequencies(
-                warehouse, catalog.get("samples", use.sample), use.order, shown(jobs, "contexts")
-            )
+    uses = catalog.uses(False) | catalog.uses(True)
+    for order in sorted({use.order for use in uses if use.order}):
+        samples = [catalog.get("samples", use.sample) for use in uses if use.order == order]
+        store_frequencies(warehouse, samples, order, shown(jobs, "contexts"))
     related = catalog.of(catalog.scope and with_retrains(warehouse, catalog.scope))
     for name, run in related.runs.items():
         if catalog.order(run) and name in reported:

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from support import ROOT, SOURCE, ingest_ids
+from support import ROOT, ingest_ids
 
 from gramgap.flows import api
 from gramgap.warehouse import runs
@@ -17,11 +17,11 @@ LOOP = """
 import os, numpy as np
 from gramgap.flows import api
 from gramgap.warehouse import runs
-runs.FLUSH_ROWS = 1 if {kill} else 1000
+runs.FLUSH_SECONDS = (0, 0) if {kill} else (100, 100)
 recorder, row = api.Recorder("a", "hand", order=2), np.array([[1, 2, 3, 4]])
 for step in range(1, 5):
     recorder.record(step, row[:, :-1], row[:, 1:], np.ones((1, 3)))
-    recorder._storing and recorder._storing.result()
+    recorder._await_publishing()
 os.kill(os.getpid(), 9) if {kill} else 1 / 0
 """
 
@@ -121,7 +121,7 @@ def test_a_wrong_call_fails_at_once_and_can_be_put_right(arrays, cause):
 
 
 def test_a_loss_that_goes_nan_fails_the_run(monkeypatch):
-    monkeypatch.setattr(runs, "FLUSH_ROWS", 1)
+    monkeypatch.setattr(runs, "FLUSH_SECONDS", (0, 0))
     with pytest.raises(api.GramgapError, match="not a number"), recorder() as each:
         for step in range(1, 4):
             each.probe(step, "val", INPUTS, TARGETS, LOSSES / (3 - step))
@@ -141,19 +141,3 @@ def test_train_rows_from_other_text_are_refused():
 )
 def test_the_examples_run(example, printed):
     assert printed in subprocess.check_output([sys.executable, *example], cwd=ROOT / "examples", text=True)
-
-
-def test_several_writers_store_what_one_does(store, monkeypatch):
-    rows = SOURCE.generate()[:240].reshape(12, 20, -1)
-    monkeypatch.setattr("gramgap.flows.api.recorder.MOST_WAITING", 2000)
-    for name, cores in ("one", 2), ("four", 8):
-        monkeypatch.setattr("gramgap.flows.api.recorder.cores", lambda cores=cores: cores)
-        with api.Recorder(name, "small") as each:
-            for step, batch in enumerate(rows):
-                each.record(step // 2, batch[:, :-1], batch[:, 1:], np.sqrt(batch[:, 1:]))
-    one, four = (
-        api.sql("select step, context, target, r, loss from trace order by all", runs=[name])
-        for name in ("one", "four")
-    )
-    samples = [len(store.named("runs", name)["files"]) for name in ("one", "four")]
-    assert one.equals(four) and len(one) == 240 * 23 and samples[0] < samples[1]

@@ -52,7 +52,7 @@ class Passages:
 
 def _unbroken(rows: ScoredRows) -> np.ndarray:
     """For each scored target: how many tokens of one document end with it."""
-    return np.where(rows.scored & (rows.targets != rows.separator), rows.depth + 1, 0)
+    return np.where(rows.scored & ~rows.is_separator(rows.targets), rows.depth + 1, 0)
 
 
 def _lengths(rows: ScoredRows) -> np.ndarray:

@@ -36,19 +36,19 @@ class Provenance:
         if key != digest.digest():  # most loops probe the same batches at every step
             for rows in [*batches, *_by_length(batches)]:
                 self._check_padding(split, rows)
-            if split == "train" and (faults := self.not_from_train(batches)):
+            grams = [some_grams(rows, self._pairs.packing.order) for rows in batches if split == "train"]
+            if faults := self.not_from_train(grams):
                 raise GramgapError(faults[min(faults)])
             starts = self._starts(split, batches)
             self._last[split] = digest.digest(), starts
         return [replace(rows, starts=each) for rows, each in zip(batches, starts, strict=True)]
 
-    def not_from_train(self, batches: Sequence[ScoredRows]) -> dict[int, str]:
-        """Why, by number, for each batch that cannot be train text.
+    def not_from_train(self, grams: Sequence[np.ndarray]) -> dict[int, str]:
+        """Why, by number, for each batch whose `some_grams` cannot be train text.
 
         All of train was counted, but for targets just past a document border that nobody named.
         """
         order, facts = self._pairs.packing.order, self._corpus.artefact
-        grams = [_some_grams(rows, order) for rows in batches]
         sizes = np.array([len(each) for each in grams], np.int64)
         if not sizes.any():
             return {}
@@ -108,7 +108,7 @@ def _seams(rows: ScoredRows, outer: np.ndarray) -> np.ndarray:
     row, side = np.nonzero(np.column_stack([leading, trailing]) >= RUN)
     edge, size = np.where(side == 0, leading[row], width - trailing[row]), min(2 * RUN, width)
     seams = rows.tokens[row[:, None], (edge - RUN).clip(0, width - size)[:, None] + np.arange(size)]
-    return seams[(seams != rows.separator).all(axis=1)]
+    return seams[~rows.is_separator(seams).any(axis=1)]
 
 
 def _by_length(batches: Sequence[ScoredRows]) -> list[ScoredRows]:
@@ -118,9 +118,9 @@ def _by_length(batches: Sequence[ScoredRows]) -> list[ScoredRows]:
     return [ScoredRows.joined(group) for group in groups if len(group) > 1]
 
 
-def _some_grams(rows: ScoredRows, order: int) -> np.ndarray:
+def some_grams(rows: ScoredRows, order: int) -> np.ndarray:
     """[targets, order + 1]: contexts with their targets, from all over the batch."""
-    cells = np.flatnonzero(rows.scored & (rows.targets != rows.separator) & (rows.depth >= order))
+    cells = np.flatnonzero(rows.scored & ~rows.is_separator(rows.targets) & (rows.depth >= order))
     if len(cells) > CHECKED_TARGETS:
         cells = cells[np.linspace(0, len(cells) - 1, CHECKED_TARGETS, dtype=np.int64)]
     contexts = rows.inputs.ravel()[cells[:, None] + np.arange(1 - order, 1)]

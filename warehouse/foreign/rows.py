@@ -75,12 +75,16 @@ class ScoredRows:
                 "is below zero. For log-probabilities, change the sign."
             )
         unknown = (self.targets < 0) | (self.targets >= corpus.vocab_size)
-        if cell := self._first(unknown & (self.targets != self.separator)):
+        if cell := self._first(unknown & ~self.is_separator(self.targets)):
             raise GramgapError(
                 f"Target {cell[1]} in sequence {cell[0]} is {self.targets[cell]}, which is no token of "
                 f"{corpus.name} (0 to {corpus.vocab_size - 1:,}). Name the separator, the padding and the "
                 "ignore index, or ingest with this tokenizer."
             )
+
+    def is_separator(self, ids: np.ndarray) -> np.ndarray:
+        """numpy would compare each id with None in Python, and hold up a training loop's thread meanwhile."""
+        return np.zeros(ids.shape, bool) if self.separator is None else ids == self.separator
 
     def _first(self, cells: np.ndarray) -> tuple[int, ...]:
         """The row and column of the first of these cells that is scored, or nothing."""
@@ -101,7 +105,7 @@ class ScoredRows:
     def depth(self) -> np.ndarray:
         """How many tokens of each target's document stand before it in its row."""
         column = np.arange(self.inputs.shape[1], dtype=np.int32)
-        outside = self.padded if self.separator is None else self.padded | (self.inputs == self.separator)
+        outside = self.padded | self.is_separator(self.inputs)
         if self.docs is not None:  # where the document changes, the input belongs to the one before
             outside = outside | (np.diff(self.docs, axis=1, prepend=self.docs[:, :1]) != 0)
         return column - np.maximum.accumulate(np.where(outside, column, -1), axis=1)

@@ -15,14 +15,14 @@ from ...kernels.errors import GramgapError
 from ..corpus import Corpus, SplitName
 from ..layout import TARGETS
 from ..runs import RunWriter
-from ..samples import store_frequencies, store_sample
+from ..samples import store_sample
 from ..store import Artefact, Warehouse
 from ..units import as_piece
 from .rows import ScoredRows
 
 
 def store_rows(
-    warehouse: Warehouse, corpus: Corpus, split: SplitName, batches: Sequence[ScoredRows], order: int
+    warehouse: Warehouse, corpus: Corpus, split: SplitName, batches: Sequence[ScoredRows]
 ) -> Artefact:
     """Without document numbers, the sequence is the unit."""
     if len({rows.docs is None for rows in batches}) > 1:
@@ -36,9 +36,7 @@ def store_rows(
             digest.update(b"" if array is None else np.ascontiguousarray(array).data)
     unit = "sequence" if batches[0].docs is None else "document"
     chunks = map(partial(_targets, corpus), batches, firsts)
-    sample = store_sample(warehouse, corpus, split, digest.hexdigest(), chunks, origin=tokens, unit=unit)
-    store_frequencies(warehouse, sample, order)
-    return sample
+    return store_sample(warehouse, corpus, split, digest.hexdigest(), chunks, origin=tokens, unit=unit)
 
 
 def _targets(corpus: Corpus, rows: ScoredRows, first_place: int) -> dict[str, Any]:
@@ -53,7 +51,7 @@ def _targets(corpus: Corpus, rows: ScoredRows, first_place: int) -> dict[str, An
     return {
         "place": first_place + row_starts[row] + column + 1,
         "visible": visible,
-        "depth": np.where(target == rows.separator, -1, visible),
+        "depth": np.where(rows.is_separator(target), -1, visible),
         "target": target,
         "doc": doc,
         "unit": _sequence_units(rows, hashes)[row]

@@ -12,8 +12,9 @@ from ....kernels.lookup import Counts
 from ....models.sequences import BlockRows, Sequences, Stream
 from ....warehouse.corpus import Corpus, SplitName
 from ....warehouse.files import digest
+from ....warehouse.frequencies import store_frequencies
 from ....warehouse.rows import ROW_GROUP, Columns
-from ....warehouse.samples import store_frequencies, store_sample
+from ....warehouse.samples import store_sample
 from ....warehouse.store import Artefact, Warehouse
 
 
@@ -61,7 +62,7 @@ def store_sequences(
 
     recipe = sample_recipe(corpus, sequences, seen)
     sample = store_sample(warehouse, corpus, split, recipe, targets(), origin=recipe[0])
-    store_frequencies(warehouse, sample, order)
+    store_frequencies(warehouse, [sample], order)
     return sample
 
 

@@ -1,0 +1,151 @@
+"""One rank's rows of a recorded run, stored in two stages.
+
+Writing takes time in proportion to the rows, and frees their memory. Publishing reads the corpus's counts,
+however few the rows are, so many writes share one. Readers see only what is published.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...kernels.errors import GramgapError
+from ..corpus import Corpus, SplitName
+from ..counts import count_both
+from ..frequencies import store_frequencies
+from ..matching.storing import store_matches
+from ..rows import Columns
+from ..runs import RunWriter
+from ..store import Artefact
+from .provenance import Provenance, some_grams
+from .rows import Marks, ScoredRows
+from .storing import store_rows
+
+MATCHING_SHARE = 0.02  # of the time, at most, for probes that keep changing; the rest are matched at the end
+
+Kind = tuple[str, SplitName]  # a table and a split
+ONLINE: Kind = "trace", "train"
+
+
+class Call(NamedTuple):
+    step: int
+    kind: Kind
+    arrays: list[Callable[[], Any]]  # inputs, targets, losses, docs
+
+
+class Fault(NamedTuple):
+    step: int  # the first that cannot be kept
+    error: Exception
+
+
+@dataclass
+class Written:
+    """What some calls left on disk, and what publishing them still needs."""
+
+    files: dict[str, Any] = field(default_factory=dict)
+    samples: list[Artefact] = field(default_factory=list)
+    probes: list[Artefact] = field(default_factory=list)
+    means: list[tuple[int, Columns]] = field(default_factory=list)  # by step: rows of `steps`
+    grams: list[tuple[int, np.ndarray]] = field(default_factory=list)  # by step: some of each online batch
+    fault: Fault | None = None
+
+
+class Recording:
+    """One thread may write while another publishes."""
+
+    def __init__(self, writer: RunWriter, corpus: Corpus, order: int, marks: Marks) -> None:
+        self._writer, self._warehouse = writer, writer.warehouse
+        self._corpus, self._order, self._marks = corpus, order, marks
+        self._provenance = Provenance(corpus, count_both(self._warehouse, corpus, order)[1])
+        self._unmatched: list[Artefact] = []
+        self._matching_due = time.monotonic()
+
+    def check(self, call: Call) -> None:
+        """Raise now whatever writing and publishing it would."""
+        online = self._checked(call.step, [call]).get(ONLINE, [])
+        if fault := self._not_from_train([(call.step, some_grams(rows, self._order)) for rows in online]):
+            raise fault.error
+
+    def write(self, calls: Sequence[Call]) -> Written:
+        """It raises nothing, so that the steps before a faulty one can be published all the same."""
+        written, online = Written(), []
+        for step, together in groupby(calls, lambda call: call.step):
+            try:
+                batches = self._checked(step, together)
+                online += [(step, rows) for rows in batches.pop(ONLINE, ())]
+                for kind, probe in batches.items():
+                    written.probes.append(self._write_sample(written, kind, [(step, rows) for rows in probe]))
+            except Exception as error:
+                written.fault = Fault(step, error)
+                break
+        try:
+            if online:
+                self._write_sample(written, ONLINE, online)
+                written.grams = [(step, some_grams(rows, self._order)) for step, rows in online]
+        except Exception as error:
+            written.fault = Fault(online[0][0], error)
+        return written
+
+    def publish(self, parts: Iterable[Written]) -> None:
+        """Parts that end with a whole step. It keeps the steps before the first fault, and then raises it."""
+        parts = list(parts)
+        faults = [part.fault for part in parts]
+        faults.append(self._not_from_train([each for part in parts for each in part.grams]))
+        store_frequencies(self._warehouse, [each for part in parts for each in part.samples], self._order)
+        self._unmatched += [each for part in parts for each in part.probes]
+        self._match_if_due()
+        for part in parts:
+            self._writer.adopt(part.files)
+            for step, means in part.means:
+                self._writer.add("steps", step, means)
+        self._writer.flush()
+        if fault := min(filter(None, faults), key=lambda fault: fault.step, default=None):
+            self._writer.forget_from(fault.step)
+            raise fault.error
+
+    def _checked(self, step: int, calls: Iterable[Call]) -> dict[Kind, list[ScoredRows]]:
+        batches: dict[Kind, list[ScoredRows]] = defaultdict(list)
+        try:
+            for call in calls:
+                inputs, targets, losses, docs = (each() for each in call.arrays)
+                rows = ScoredRows.checked(inputs, targets, losses, self._marks, docs)
+                rows.check_values(self._corpus)
+                batches[call.kind].append(rows)
+            for (table, split), probe in batches.items():
+                if table == "scores":
+                    probe[:] = self._provenance.placed(split, probe)
+        except GramgapError as error:
+            raise GramgapError(f"Step {step:,}: {error}") from error
+        return batches
+
+    def _not_from_train(self, grams: Sequence[tuple[int, np.ndarray]]) -> Fault | None:
+        if not (reasons := self._provenance.not_from_train([each for _, each in grams])):
+            return None
+        step = grams[min(reasons)][0]
+        return Fault(step, GramgapError(f"Step {step:,}: {reasons[min(reasons)]}"))
+
+    def _write_sample(self, written: Written, kind: Kind, batches: list[tuple[int, ScoredRows]]) -> Artefact:
+        table, split = kind
+        sample = store_rows(self._warehouse, self._corpus, split, [rows for _, rows in batches])
+        chunks, stored = [], 0
+        for step, rows in batches:
+            losses = rows.losses[rows.scored].astype(np.float32, copy=False)
+            chunks.append(
+                {"step": step, "idx": np.arange(stored, stored := stored + len(losses)), "loss": losses}
+            )
+            if len(losses) and kind != ("scores", "train"):
+                mean = losses.mean(dtype=np.float64)
+                written.means.append((step, {f"{split}_loss": mean, "weight": len(losses)}))
+        written.files |= self._writer.write_aside(table, sample, chunks)
+        written.samples.append(sample)
+        return sample
+
+    def _match_if_due(self) -> None:
+        """Each new probe takes a pass over train, which many can share."""
+        if (began := time.monotonic()) >= self._matching_due:
+            store_matches(self._warehouse, self._corpus, self._unmatched)
+            self._unmatched, self._matching_due = [], began + (time.monotonic() - began) / MATCHING_SHARE
