@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
+from torch.utils.checkpoint import CheckpointError
 
 from ..batch import Examples, make_examples
 from ..building import rows_in
@@ -78,8 +79,7 @@ class _Checker:
         model.train()
         if trains_otherwise:
             faults = checks.first_of(faults, self.dependence(self._as_in_training))
-        with torch.enable_grad():
-            return faults | {checks.GRADIENT: self._direct_use() or self._gradients()}
+        return faults | {checks.GRADIENT: self._backward()}
 
     def _examples(self, rows: np.ndarray) -> Examples:
         return make_examples(self.windows, rows, self.model.needs)[1].to(self.device)
@@ -118,6 +118,16 @@ class _Checker:
         if not torch.allclose(losses[:64], expected, atol=1e-3, rtol=1e-4):
             return "the losses are not a softmax's."
         return None
+
+    @torch.enable_grad()
+    def _backward(self) -> str | None:
+        """An error in torch's own backward pass runs through no line of the user's."""
+        try:
+            return self._direct_use() or self._gradients()
+        except CheckpointError:
+            return "torch.utils.checkpoint cannot repeat a read of Rows. Call rows, and sites, outside it."
+        except RuntimeError as error:
+            return f"the backward pass fails: {error}"
 
     def _direct_use(self) -> str | None:
         """One pass as the trainer makes it, where the gradient stops at the rows that were read."""

@@ -30,6 +30,7 @@ EXPERTS = {
     "before": "y, to = torch.zeros_like(hidden), batch.inputs % 3\n        "
     "for i in to.unique().tolist(): y[to == i] = self.experts[i](hidden[to == i])",
 }
+CHECKPOINTING = {"head": "from torch.utils.checkpoint import checkpoint"}
 ZEROED = "nn.init.zeros_(self.table.weight)"
 SINCE_RESET = "(batch.resets.cumsum(1)[:, :, None] == batch.resets.cumsum(1)[:, None]).float().tril()"
 
@@ -73,6 +74,8 @@ def failed(call):
         (f"{READ}.detach()", {}, {GRADIENT}),
         (f"{READ} * self.gate(hidden).sign()", {"init": "self.gate = nn.Linear(16, 1)"}, {GRADIENT}),
         (f"{READ} + self.table.weight[0]", {}, {GRADIENT}),
+        (f"{READ}.exp().add_(1)", {}, {GRADIENT}),
+        (f"checkpoint(lambda h: h * {READ}, hidden, use_reentrant=False)", CHECKPOINTING, {GRADIENT}),
         (f"self.calls.clamp(max=1) * {PEEK}", COUNTING, {OWN_TARGET}),
         (f"hidden + {READ}", {}, {INTERFACE}),
         (READ, {"before": "hidden += 1"}, {INTERFACE}),
@@ -97,6 +100,7 @@ def test_a_faulty_memory_is_refused_before_it_trains(store, tmp_path, read, part
     [
         (f"{SINCE_RESET} @ {READ}", {}, True),
         (f"{READ}.cumsum(1)", {}, False),
+        (f"checkpoint(torch.sin, {READ}, use_reentrant=False)", CHECKPOINTING, False),
         (f"{READ} + y", EXPERTS, False),
         (READ, {"init": "self.table.weight.data[:-1] = torch.randn(rows, 16)", "mine__rows": 5000}, False),
         (
