@@ -133,13 +133,14 @@ class RunWriter:
         of_samples = {key: self._waiting.pop(key) for key in list(self._waiting) if key[1]}
         self._spilled, self._rows = self._spilled | self._write_files(of_samples), 0
 
-    def write_aside(self, table: str, sample: Artefact, chunks: list[Columns]) -> dict[str, Any]:
+    def write_aside(self, chunks: Waiting) -> dict[str, Any]:
         """The same from any thread, for chunks with their `step`. The result is for `adopt`.
 
-        Until then the manifest says that the sample is awaited, so that it is removed with this run alone.
+        Until then the manifest says that their samples are awaited, so they are removed with this run alone.
         """
-        self.amend(lambda manifest: manifest.update(awaits=[*manifest.get("awaits", ()), sample.id]))
-        return self._write_files({(table, sample.id): chunks})
+        samples = [sample for _, sample in chunks]
+        self.amend(lambda manifest: manifest.update(awaits=[*manifest.get("awaits", ()), *samples]))
+        return self._write_files(chunks)
 
     def adopt(self, files: dict[str, Any]) -> None:
         """They enter the manifest at the next `flush`."""

@@ -25,7 +25,7 @@ from ..studies.analysis import analyse_run
 
 # In targets. Past either, the loop waits for the earlier ones, which bounds the memory and what a kill loses.
 MOST_WAITING = 1 << 20
-MOST_UNPUBLISHED = LOOKED_UP_TOGETHER - 2 * MOST_WAITING
+MOST_UNPUBLISHED = LOOKED_UP_TOGETHER - 2 * MOST_WAITING  # so that the last write joins the same look-up
 CALL_TARGETS = 64  # what a call itself weighs
 
 

@@ -13,7 +13,7 @@ from gramgap.warehouse.counts import StoredCounts
 
 TRACE = "select step, context, target, r, r_target, loss from trace order by all"
 ENDING = """
-import os, threading, time, numpy as np
+import os, time, numpy as np
 from gramgap.flows import api
 from gramgap.flows.api import recorder as recorder_module
 from gramgap.warehouse.foreign.recording import Recording
@@ -31,7 +31,8 @@ for step, rows in enumerate(recorder._recording._corpus.train.tokens[:1200].resh
 
 
 @pytest.fixture
-def batches(store):
+def batches(store, monkeypatch):
+    monkeypatch.setattr("gramgap.warehouse.runs.FLUSH_SECONDS", (600, 600))  # however slow the machine is
     corpus = api.synthetic_corpus("wide", api.MarkovSource(200, 2, 2))
     return corpus.train.tokens[: 24 * 400].reshape(24, 4, 100).copy()
 
@@ -73,6 +74,14 @@ def test_many_writes_share_one_reading_of_the_counts(batches, in_parts, store, m
     assert "awaits" not in run.manifest
 
 
+def test_frequent_probes_share_a_file(batches, store):
+    with api.Recorder("a", "wide") as recorder:
+        for step in range(20):
+            recorder.probe(step, "train", batches[0, :, :-1], batches[0, :, 1:], np.ones((4, 99)))
+    assert [file["table"] for file in store.named("runs", "a")["files"].values()] == ["scores"]
+    assert api.sql("select count(distinct step) from losses").item() == 20
+
+
 @pytest.mark.parametrize("step", [2, 13, 24])
 @pytest.mark.parametrize("fault", ["other text", "no token"])
 def test_just_the_steps_before_a_fault_are_kept(batches, in_parts, step, fault):
@@ -84,7 +93,7 @@ def test_just_the_steps_before_a_fault_are_kept(batches, in_parts, step, fault):
 
 
 def test_an_exit_keeps_the_rows_that_are_being_published(batches):
-    program = ENDING.format(unpublished=500, ending="1 / 0")
+    program = ENDING.format(unpublished=1, ending="1 / 0")
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert api.runs()["state", "steps"].row(0) == ("interrupted", 3), done.stderr
     assert len(api.sql(TRACE)) == 3 * 4 * 99

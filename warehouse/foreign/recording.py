@@ -6,7 +6,8 @@ however few the rows are, so many writes share one. Readers see only what is pub
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -19,7 +20,7 @@ from ..counts import count_both
 from ..frequencies import store_frequencies
 from ..matching.storing import store_matches
 from ..rows import Columns
-from ..runs import RunWriter
+from ..runs import RunWriter, Waiting
 from ..store import Artefact
 from .provenance import Provenance, some_grams
 from .rows import Marks, ScoredRows
@@ -47,11 +48,18 @@ class Written:
     """What some calls left on disk, and what publishing them still needs."""
 
     files: dict[str, Any] = field(default_factory=dict)
-    samples: list[Artefact] = field(default_factory=list)
+    online: list[Artefact] = field(default_factory=list)  # samples
     probes: list[Artefact] = field(default_factory=list)
     means: list[tuple[int, Columns]] = field(default_factory=list)  # by step: rows of `steps`
     grams: list[tuple[int, np.ndarray]] = field(default_factory=list)  # by step: some of each online batch
     fault: Fault | None = None
+
+    @contextmanager
+    def noting_fault(self, step: int) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.fault = Fault(step, error)
 
 
 class Recording:
@@ -72,22 +80,22 @@ class Recording:
 
     def write(self, calls: Sequence[Call]) -> Written:
         """It raises nothing, so that the steps before a faulty one can be published all the same."""
-        written, online = Written(), []
+        written, online, chunks = Written(), [], defaultdict(list)
+        if not calls:
+            return written
         for step, together in groupby(calls, lambda call: call.step):
-            try:
+            with written.noting_fault(step):
                 batches = self._checked(step, together)
                 online += [(step, rows) for rows in batches.pop(ONLINE, ())]
                 for kind, probe in batches.items():
-                    written.probes.append(self._write_sample(written, kind, [(step, rows) for rows in probe]))
-            except Exception as error:
-                written.fault = Fault(step, error)
+                    self._add_sample(written, chunks, kind, [(step, rows) for rows in probe])
+            if written.fault:
                 break
-        try:
+        with written.noting_fault(calls[0].step):
             if online:
-                self._write_sample(written, ONLINE, online)
+                self._add_sample(written, chunks, ONLINE, online)
                 written.grams = [(step, some_grams(rows, self._order)) for step, rows in online]
-        except Exception as error:
-            written.fault = Fault(online[0][0], error)
+            written.files = self._writer.write_aside(chunks)
         return written
 
     def publish(self, parts: Iterable[Written]) -> None:
@@ -95,7 +103,8 @@ class Recording:
         parts = list(parts)
         faults = [part.fault for part in parts]
         faults.append(self._not_from_train([each for part in parts for each in part.grams]))
-        store_frequencies(self._warehouse, [each for part in parts for each in part.samples], self._order)
+        samples = [each for part in parts for each in (*part.online, *part.probes)]
+        store_frequencies(self._warehouse, samples, self._order)
         self._unmatched += [each for part in parts for each in part.probes]
         self._match_if_due()
         for part in parts:
@@ -128,21 +137,20 @@ class Recording:
         step = grams[min(reasons)][0]
         return Fault(step, GramgapError(f"Step {step:,}: {reasons[min(reasons)]}"))
 
-    def _write_sample(self, written: Written, kind: Kind, batches: list[tuple[int, ScoredRows]]) -> Artefact:
-        table, split = kind
+    def _add_sample(
+        self, written: Written, chunks: Waiting, kind: Kind, batches: list[tuple[int, ScoredRows]]
+    ) -> None:
+        """The losses join those of other steps on the same sample, so that they share a file."""
+        (table, split), stored = kind, 0
         sample = store_rows(self._warehouse, self._corpus, split, [rows for _, rows in batches])
-        chunks, stored = [], 0
+        (written.online if kind == ONLINE else written.probes).append(sample)
         for step, rows in batches:
             losses = rows.losses[rows.scored].astype(np.float32, copy=False)
-            chunks.append(
-                {"step": step, "idx": np.arange(stored, stored := stored + len(losses)), "loss": losses}
-            )
-            if len(losses) and kind != ("scores", "train"):
+            idx = np.arange(stored, stored := stored + len(losses))
+            chunks[table, sample.id].append({"step": step, "idx": idx, "loss": losses})
+            if len(losses) and (kind == ONLINE or split == "val"):
                 mean = losses.mean(dtype=np.float64)
                 written.means.append((step, {f"{split}_loss": mean, "weight": len(losses)}))
-        written.files |= self._writer.write_aside(table, sample, chunks)
-        written.samples.append(sample)
-        return sample
 
     def _match_if_due(self) -> None:
         """Each new probe takes a pass over train, which many can share."""
