@@ -13,7 +13,7 @@ import numpy as np
 from ...kernels.errors import require
 from ...warehouse.corpus import SPLITS, Corpus, SplitName
 from ...warehouse.files import fingerprint
-from ...warehouse.foreign.recording import ONLINE, Call, Kind, Recording, Written
+from ...warehouse.foreign.recording import ONLINE, Call, CallKind, Recording, Written
 from ...warehouse.foreign.rows import Marks
 from ...warehouse.foreign.storing import finish_without_repeats
 from ...warehouse.frequencies import LOOKED_UP_TOGETHER
@@ -96,7 +96,7 @@ class Recorder:
             self._mark("running")
             self._held: ExitStack | None = held.pop_all()
         self._step: int | None = None
-        self._kinds_checked: set[Kind] = set()
+        self._kinds_checked: set[CallKind] = set()
         self._calls: list[Call] = []
         self._written: list[Future[Written]] = []
         self._publishing: Future[None] | None = None
@@ -125,7 +125,7 @@ class Recorder:
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         self._end("interrupted" if error else "finished")
 
-    def _add(self, step: int, kind: Kind, arrays: list[Any]) -> None:
+    def _add(self, step: int, kind: CallKind, arrays: list[Any]) -> None:
         require(self._held is not None, "This Recorder is closed.")
         step, call = int(step), Call(int(step), kind, [_copy(each) for each in arrays])
         if kind not in self._kinds_checked:  # a mistake shows at once, before anything is replaced

@@ -28,13 +28,13 @@ from .storing import store_rows
 
 MATCHING_SHARE = 0.02  # of the time, at most, for probes that keep changing; the rest are matched at the end
 
-Kind = tuple[str, SplitName]  # a table and a split
-ONLINE: Kind = "trace", "train"
+CallKind = tuple[str, SplitName]  # a table and a split
+ONLINE: CallKind = "trace", "train"
 
 
 class Call(NamedTuple):
     step: int
-    kind: Kind
+    kind: CallKind
     arrays: list[Callable[[], Any]]  # inputs, targets, losses, docs
 
 
@@ -48,8 +48,6 @@ class Written:
     """What some calls left on disk, and what publishing them still needs."""
 
     files: dict[str, Any] = field(default_factory=dict)
-    online: list[Artefact] = field(default_factory=list)  # samples
-    probes: list[Artefact] = field(default_factory=list)
     means: list[tuple[int, Columns]] = field(default_factory=list)  # by step: rows of `steps`
     grams: list[tuple[int, np.ndarray]] = field(default_factory=list)  # by step: some of each online batch
     fault: Fault | None = None
@@ -103,9 +101,10 @@ class Recording:
         parts = list(parts)
         faults = [part.fault for part in parts]
         faults.append(self._not_from_train([each for part in parts for each in part.grams]))
-        samples = [each for part in parts for each in (*part.online, *part.probes)]
-        store_frequencies(self._warehouse, samples, self._order)
-        self._unmatched += [each for part in parts for each in part.probes]
+        files = [file for part in parts for file in part.files.values()]
+        samples = {file["sample"]: self._warehouse.get("samples", file["sample"]) for file in files}
+        store_frequencies(self._warehouse, [*samples.values()], self._order)
+        self._unmatched += [samples[file["sample"]] for file in files if file["table"] == "scores"]
         self._match_if_due()
         for part in parts:
             self._writer.adopt(part.files)
@@ -116,8 +115,8 @@ class Recording:
             self._writer.forget_from(fault.step)
             raise fault.error
 
-    def _checked(self, step: int, calls: Iterable[Call]) -> dict[Kind, list[ScoredRows]]:
-        batches: dict[Kind, list[ScoredRows]] = defaultdict(list)
+    def _checked(self, step: int, calls: Iterable[Call]) -> dict[CallKind, list[ScoredRows]]:
+        batches: dict[CallKind, list[ScoredRows]] = defaultdict(list)
         try:
             for call in calls:
                 inputs, targets, losses, docs = (each() for each in call.arrays)
@@ -138,12 +137,11 @@ class Recording:
         return Fault(step, GramgapError(f"Step {step:,}: {reasons[min(reasons)]}"))
 
     def _add_sample(
-        self, written: Written, chunks: Waiting, kind: Kind, batches: list[tuple[int, ScoredRows]]
+        self, written: Written, chunks: Waiting, kind: CallKind, batches: list[tuple[int, ScoredRows]]
     ) -> None:
         """The losses join those of other steps on the same sample, so that they share a file."""
         (table, split), stored = kind, 0
         sample = store_rows(self._warehouse, self._corpus, split, [rows for _, rows in batches])
-        (written.online if kind == ONLINE else written.probes).append(sample)
         for step, rows in batches:
             losses = rows.losses[rows.scored].astype(np.float32, copy=False)
             idx = np.arange(stored, stored := stored + len(losses))
