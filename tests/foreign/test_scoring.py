@@ -9,13 +9,13 @@ import sys
 import pytest
 import torch
 import transformers as hf
+from foreign.small_models import BOS, EOS, LAYER, SIZE, VOCAB, bart, gpt2, llama, mixtral
 from safetensors.torch import load_file, save_file
 from support import ROOT, ingest_ids
 from tokenizers import Tokenizer, processors
 from torch import nn
 
 from gramgap.flows import api
-from gramgap.models.checking.causality import require_causal
 from gramgap.models.foreign import Foreign
 from gramgap.warehouse.corpus import Corpus
 from gramgap.warehouse.files import fingerprint
@@ -26,9 +26,6 @@ from gramgap.warehouse.retokenising import under_tokenizer
 
 TRAIN = ["the otter walks over the quiet bridge near the old mill", "a lamp stands near the bridge"]
 VAL = ["the old otter stands near a quiet lamp", "the mill walks over a bridge"]
-BOS, EOS, VOCAB = 280, 281, 282
-LAYER = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-SIZE = LAYER | {"vocab_size": VOCAB, "initializer_range": 0.3}
 
 
 def backend(template="<s> $A", texts=TRAIN):
@@ -41,24 +38,6 @@ def backend(template="<s> $A", texts=TRAIN):
 
 def fast(template="<s> $A"):
     return hf.PreTrainedTokenizerFast(tokenizer_object=backend(template), bos_token="<s>", eos_token="</s>")
-
-
-def llama(**changes):
-    return hf.LlamaForCausalLM(hf.LlamaConfig(**SIZE | {"max_position_embeddings": 64} | changes)).eval()
-
-
-def gpt2():
-    return hf.GPT2LMHeadModel(hf.GPT2Config(vocab_size=VOCAB, n_embd=16, n_layer=1, n_head=2)).eval()
-
-
-def mixtral():
-    sizes = SIZE | {"num_hidden_layers": 3, "hidden_size": 64, "intermediate_size": 64}
-    return hf.MixtralForCausalLM(hf.MixtralConfig(**sizes, num_key_value_heads=2)).eval()
-
-
-def bart():
-    sizes = {"d_model": 16, "encoder_layers": 1, "decoder_layers": 1, "vocab_size": VOCAB}
-    return hf.BartForConditionalGeneration(hf.BartConfig(**sizes))
 
 
 @pytest.fixture(autouse=True)
@@ -376,42 +355,3 @@ def test_python_started_in_the_clone_s_root_can_score(store, save):
     done = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert store.named("runs", "a")["state"] == "finished"
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-@pytest.mark.parametrize(
-    ("where", "budget"),
-    [(slice(None), 0), (slice(7, None, 8), 0), (slice(100, None), 0), (63, 0), (198, 0), (137, 1 << 19)],
-)
-def test_a_faint_peek_one_token_ahead_is_caught(dtype, where, budget):
-    table, strength = torch.randn(50, 8).to(dtype), torch.zeros(200, 1, dtype=dtype)
-    strength[where] = 0.05
-
-    def peeking(ids):
-        return table[ids] + strength[: ids.shape[1]] * table[ids].roll(-1, 1)
-
-    with pytest.raises(api.GramgapError, match="not causal"):
-        require_causal(peeking, torch.randint(50, (200,)), budget=budget)
-
-
-@pytest.mark.parametrize("over", [(1,), (0, 1)])
-def test_a_statistic_of_later_tokens_is_caught(over):
-    table = torch.randn(50, 8)
-    with pytest.raises(api.GramgapError, match="not causal"):
-        require_causal(lambda ids: table[ids] - table[ids].mean(over, keepdim=True), torch.randint(50, (64,)))
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
-def test_honest_models_pass_and_no_random_number_is_drawn(dtype):
-    experts, table, ids = Foreign(mixtral().to(dtype)), torch.randn(50, 8), torch.randint(50, (64,))
-    noise, before = torch.Generator().manual_seed(0), torch.get_rng_state()
-
-    def rounding(ids):
-        return (table[ids] * (1 + 1e-4 * torch.randn(*ids.shape, 8, generator=noise))).to(dtype)
-
-    def dropping(ids):
-        return nn.functional.dropout(table[ids].cumsum(1)).index_fill(2, torch.tensor(0), -torch.inf)
-
-    for model in experts.logits, rounding, dropping:
-        require_causal(model, ids)
-    assert torch.equal(torch.get_rng_state(), before)
