@@ -71,7 +71,7 @@ def parse_pairs(pairs: Iterable[str] | None) -> Changes:
     for pair in pairs or ():
         key, equals, value = (part.strip() for part in pair.partition("="))
         if not equals:
-            raise GramgapError(f"--set takes KEY=VALUE, as in train.epochs=2, not {pair!r}.")
+            raise GramgapError(f"Write KEY=VALUE, as in --set train.epochs=2, not {pair!r}.")
         try:
             changes[key] = tomllib.loads(f"value = {value}")["value"]
         except ValueError:

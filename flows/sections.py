@@ -17,7 +17,7 @@ from ..models.settings import Settings
 from ..models.sources import blaming
 
 S = TypeVar("S")
-RESERVED = {"total", "embedding", "memories", "preset", "name", "grid", "arms", "seeds"}
+RESERVED = {"total", "embedding", "memories", "preset", "name", "grid", "arms", "seeds", "against", "search"}
 
 _adapter = cache(TypeAdapter)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -13,6 +13,7 @@ from ..models.changes import changes as changes_of
 from ..models.inert import essentials
 from ..models.settings import Settings
 from ..warehouse.files import dotted, fingerprint
+from ..warehouse.relations import check_budgets
 from ..warehouse.store import check_name
 from .config import beside, choose_preset, read_toml, refuse_inert, with_changes
 from .presets import PRESETS
@@ -21,13 +22,34 @@ MOST_RUNS = 10_000
 
 
 @dataclass(frozen=True)
+class Rates:
+    """The factors that a search chose for some learning rates."""
+
+    backbone: float = 1.0  # of the run, its control, and the rivals in FLOPs and time
+    memory: float = 1.0
+    params: float = 1.0  # for the backbone of the rival of equal parameters
+
+    def applied(self, settings: Settings) -> Settings:
+        train = settings.train
+        lr, muon_lr = train.lr * self.backbone, train.muon_lr * self.backbone
+        return replace(
+            settings,
+            train=replace(train, lr=lr, muon_lr=muon_lr, memory_rate=train.memory_rate * self.memory),
+        )
+
+
+@dataclass(frozen=True)
 class Member:
     """One run of a study."""
 
     name: str
     settings: Settings
-    control: str | None
-    axes: Mapping[str, Any] | None
+    control: str | None = None
+    axes: Mapping[str, Any] | None = None
+    trains_control: bool = True  # as the run less its memory; or else the control is some other run
+    against: tuple[str, ...] = ()  # its rivals of equal budget
+    search: tuple[float, ...] = ()  # the factors to try on its learning rates
+    rates: Rates = Rates()
 
 
 @dataclass(frozen=True)
@@ -43,6 +65,7 @@ def read_sweep(file: str | Path, changes: Mapping[str, Any] | None = None, name:
     name = check_name(name or (f"{own_name}-{fingerprint(dict(changes))[:6]}" if changes else own_name))
     preset = choose_preset(table.pop("preset", "demo"), PRESETS)
     grid, arms, seeds = table.pop("grid", {}), table.pop("arms", {}), table.pop("seeds", None)
+    against, search = _rivals_and_search(file, table.pop("against", []), table.pop("search", []))
     tables = (
         isinstance(grid, dict)
         and isinstance(arms, dict)
@@ -77,9 +100,24 @@ def read_sweep(file: str | Path, changes: Mapping[str, Any] | None = None, name:
         axes = ({} if arm is None else {"arm": arm}) | {
             key: value for key, value in point.items() if key != "seed"
         }
-        members[run] = Member(run, settings, control, axes)
+        members[run] = Member(run, settings, control, axes, against=against if control else (), search=search)
     refuse_inert(preset, [member.settings for member in members.values()])
     return Sweep(name, list(members.values()))
+
+
+def _rivals_and_search(
+    file: str | Path, against: Any, search: Any
+) -> tuple[tuple[str, ...], tuple[float, ...]]:
+    require(
+        isinstance(against, list),
+        f'{file}: write the rivals as a list, such as against = ["params", "time"].',
+    )
+    check_budgets(against)
+    require(
+        isinstance(search, list) and all(type(each) in (int, float) and 0 < each <= 1000 for each in search),
+        f"{file}: search lists factors above zero for the learning rates, such as search = [0.3, 1, 3].",
+    )
+    return tuple(against), tuple(map(float, search))
 
 
 def _spelled(value: Any) -> str:

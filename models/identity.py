@@ -13,7 +13,7 @@ from typing import Any
 
 ROOT = Path(__file__).parents[1]
 NOT_IN_TRAINING = {
-    *("addressing", "allocator", "audit", "changes", "designs", "footprint", "foreign"),
+    *("addressing", "allocator", "audit", "changes", "costs", "designs", "footprint", "foreign"),
     *("generation", "hub", "identity", "ngram_memory", "side_effects", "sources"),
 }
 
@@ -65,5 +65,5 @@ def _found(*patterns: str) -> str:
 _language_model = _found(
     "models/*.py", "models/backbones/*.py", "models/memories/*.py", "kernels/rows.py", "kernels/softmax.py"
 )
-LANGUAGE_MODEL = Code(2, "27c76084dad3", _language_model)
+LANGUAGE_MODEL = Code(2, "2d0e8405cec8", _language_model)
 CURRICULUM = Code(1, "e23cfd29d23e", _found("models/curriculum/*.py"))

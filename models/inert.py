@@ -26,6 +26,7 @@ def _inert_beside_memories(settings: Settings) -> dict[str, str]:
         (settings.data.layout != "blocks", section("blocks"), 'data.layout is not "blocks"'),
         (train.steps is not None, ["train.epochs"], "train.steps sets the length"),
         (train.optimizer != "muon", ["train.muon_lr"], 'train.optimizer is not "muon"'),
+        (not settings.active, ["train.memory_rate"], "the run has no memory"),
         (bool(probe.steps), ["probe.per_epoch"], "probe.steps lists the steps"),
         (not probe.trace, ["probe.trace_batches"], "probe.trace is false"),
     ]

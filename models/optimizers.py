@@ -24,6 +24,8 @@ class Optimizers:
         self.rows = [each for each in rows_in(model) if each.weight.requires_grad]
         self.dense = dense_parameters(model)
         for_adamw, for_muon = _grouped(model, self.dense)
+        self.row_rates = {each: each.settings.lr for each in self.rows}
+        self.row_rates |= {each: each.settings.lr * train.memory_rate for each in rows_in(model.memories)}
         self.of_rows = {each: TableOptimizer([each.weight], each.settings) for each in self.rows}
         self.of_dense: list[torch.optim.Optimizer] = [
             *([torch.optim.AdamW(for_adamw, betas=train.betas, fused=True)] if for_adamw else []),
@@ -53,7 +55,7 @@ class Optimizers:
         """Each visit is an index, and the gradient of what it read."""
         optimizer = self.of_rows[rows]
         (group,) = optimizer.param_groups
-        group["lr"] = _rate(factor, rows.settings.lr)
+        group["lr"] = _rate(factor, self.row_rates[rows])
         index = torch.cat([index.flatten() for index, _ in visits]).long()
         values = torch.cat([gradient.reshape(-1, rows.width) for _, gradient in visits])
         optimizer.update(rows.weight, index, values, group, compile)
@@ -84,13 +86,15 @@ def _grouped(model: LanguageModel, dense: list[Tensor]) -> tuple[list[dict[str, 
     """Torch's groups, for AdamW and for Muon."""
     train, declared = model.settings.train, declared_groups(model)
     linear = {each.weight for each in model.modules() if isinstance(each, nn.Linear)} - {model.head.weight}
+    of_memories = set(model.memories.parameters())
     alike: dict[tuple[bool, float, float], list[Tensor]] = defaultdict(list)
     for weight in dense:
         group = declared.get(weight, Group(()))
         muon = train.optimizer == "muon" and group.muon and weight in linear
         usual_decay = train.weight_decay if weight.dim() > 1 else 0.0
         decay = usual_decay if group.weight_decay is None else group.weight_decay
-        alike[muon, group.rate * (train.muon_lr if muon else train.lr), decay].append(weight)
+        rate = group.rate * (train.memory_rate if weight in of_memories else 1)
+        alike[muon, rate * (train.muon_lr if muon else train.lr), decay].append(weight)
     groups: tuple[list[dict[str, Any]], list[dict[str, Any]]] = [], []
     for (muon, lr, decay), weights in alike.items():
         groups[muon].append({"params": weights, "full_lr": lr, "weight_decay": decay})

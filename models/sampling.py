@@ -10,6 +10,7 @@ from .sequences import BlockRows, Sequences, Stream, Trainable, Windows
 from .settings import Settings
 
 FEWEST_DOCUMENTS = 256  # a probe of long documents takes a part of this many, rather than all of a few
+FEWEST_FOR_SEARCH = 20
 MOST_WINDOWS = 3  # that a probe takes, for each that `probe.sequences` asks for
 
 Weight = Callable[[Stream, np.ndarray], np.ndarray]  # (stream, places) -> chance of keeping each
@@ -33,6 +34,20 @@ def sample_documents(stream: Stream, starts: np.ndarray, length: int, rows: int,
         budget = budget * 3 // 4  # a short document still takes a whole window to score
 
 
+def sample_others(probe: Windows, starts: np.ndarray, rows: int, seed: list[int]) -> Windows:
+    """About as many targets, from documents of which `probe` holds no part."""
+    taken = np.searchsorted(starts, probe.spans[:, 0], side="right") - 1
+    others = np.setdiff1d(np.flatnonzero(np.diff(starts)), taken)
+    require(
+        len(others) >= FEWEST_FOR_SEARCH,
+        f"A search needs {FEWEST_FOR_SEARCH} val documents that the probe leaves alone, and there are "
+        f"{len(others)}. Lower probe.sequences, or bring more val text.",
+    )
+    budget = int(np.diff(probe.spans).sum())
+    spans = sample_spans(starts, budget, min(FEWEST_DOCUMENTS, rows), seed, among=others)
+    return Windows(probe.stream, probe.length, spans)
+
+
 def sample_windows(stream: Stream, length: int, rows: int, seed: list[int]) -> Windows:
     """Whole windows, for a trace, whose cost at every step must be `rows` and no more."""
     windows = -(-len(stream.tokens) // length)
@@ -42,10 +57,12 @@ def sample_windows(stream: Stream, length: int, rows: int, seed: list[int]) -> W
     )
 
 
-def sample_spans(starts: np.ndarray, budget: int, fewest: int, seed: list[int]) -> np.ndarray:
+def sample_spans(
+    starts: np.ndarray, budget: int, fewest: int, seed: list[int], among: np.ndarray | None = None
+) -> np.ndarray:
     """Documents drawn evenly from the whole split, until they hold `budget` tokens and number `fewest`."""
     rng = np.random.default_rng(seed)
-    drawn = rng.permutation(np.flatnonzero(np.diff(starts)))
+    drawn = rng.permutation(np.flatnonzero(np.diff(starts)) if among is None else among)
     sizes = starts[drawn + 1] - starts[drawn]
     enough = max(int(np.searchsorted(np.cumsum(sizes), budget)) + 1, fewest)
     drawn = np.sort(drawn[:enough])
@@ -62,10 +79,13 @@ def sample_spans(starts: np.ndarray, budget: int, fewest: int, seed: list[int]) 
 def text_dataset(settings: Settings, train: Stream, val: Stream, starts: dict[str, np.ndarray]) -> Dataset:
     length, probe, seed = settings.model.length, settings.probe, settings.data.seed
     traced_rows = probe.trace_batches * settings.train.batch
+    val_probe = sample_documents(val, starts["val"], length, probe.sequences, [seed, 1])
+    if probe.for_search:
+        val_probe = sample_others(val_probe, starts["val"], probe.sequences, [seed, 3])
     return Dataset(
         Windows.whole(train, length),
         sample_documents(train, starts["train"], length, probe.sequences, [seed, 0]),
-        sample_documents(val, starts["val"], length, probe.sequences, [seed, 1]),
+        val_probe,
         sample_windows(val, length, traced_rows, [seed, 2]) if probe.trace else None,
     )
 

@@ -56,6 +56,7 @@ class Train(Section):
     optimizer: Literal["adamw", "muon"] = "adamw"
     lr: float = within(0, 10**6, 3e-3)
     muon_lr: float = within(0, 10**6, 0.02)
+    memory_rate: float = within(0, 10**6, 1.0)  # times every rate of every memory
     betas: tuple[float, float] = within(0, 0.999999, (0.9, 0.95))
     weight_decay: float = within(0, 10, 0.1)
     warmup: int = within(0, 10**8, 0)
@@ -77,6 +78,7 @@ class Probe(Section):
     sequences: int = within(1, 1 << 24, 512)
     trace: bool = False
     trace_batches: int = within(1, 1024, 1)
+    for_search: bool = False  # probe val documents that the usual probe leaves alone
 
 
 @dataclass(frozen=True)
@@ -140,6 +142,10 @@ class Settings(Section):
             self.data.layout == "text" or model.length >= self.order + 2,
             f"model.length must hold one block of {self.order + 2} tokens.",
         )
+        require(
+            self.data.layout == "text" or not self.probe.for_search,
+            "Blocks are drawn from every val document, so none is left for a search.",
+        )
 
     if not TYPE_CHECKING:  # which would take any misspelt name for a memory's
 
@@ -173,7 +179,9 @@ class Settings(Section):
             elif name not in pathways:
                 memories[name] = part
         less = replace(self, memories=memories, fork=None)
-        return less if less.active else less.without_actions(*MEMORY_ACTIONS)
+        if less.active:
+            return less
+        return replace(less, train=replace(less.train, memory_rate=1.0)).without_actions(*MEMORY_ACTIONS)
 
     def without_memory(self) -> "Settings":
         return self.without(*self.active)

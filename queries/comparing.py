@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from ..kernels.errors import GramgapError
+from ..kernels.errors import GramgapError, require
 from .database import Database
 from .leaks import leak_caveat
 
@@ -11,10 +11,9 @@ FACTORS = "r", "match", "repeat", "visible", "source", "target", "leaked", "copi
 BESIDE_RUN = """
 create temp table chosen as
 with pair as (select $run as run, $rival as other),
-scores as (  -- a count baseline has no steps, so it stands beside any
+scores as (
     select run, $step::int as step, split, sample, idx, loss from stored_scores
-    where run in ($run, $rival)
-        and (step = $step or run in (select run from stored_runs where study = 'counts'))
+    where (run = $run and step = $step) or (run = $rival and step = $rival_step)
 ),
 paired as (from paired_losses(pair, scores, stored_targets, stored_matches))
 from described(paired)
@@ -29,8 +28,12 @@ def compared(
     step: int | None,
     by: str | None,
     labels: pl.DataFrame | None,
+    at_own_ends: bool = False,
 ) -> pl.DataFrame:
-    """With no `rival`, it is the control mixed with the count baseline. `labels` are from `read_labels`."""
+    """With no `rival`, it is the control mixed with the count baseline. `labels` are from `read_labels`.
+
+    With `at_own_ends`, as for a rival that was given more steps, each side is by default at its last probe.
+    """
     if labels is None and by not in (None, *FACTORS):
         raise GramgapError(
             f"There is no column {by!r} to group by. Choose from {', '.join(FACTORS)}, or give --labels."
@@ -38,11 +41,11 @@ def compared(
     for name, stored in database.catalog.runs.items():
         if stored["state"] == "failed":
             raise GramgapError(f"{name} failed, so it has no losses to compare: {stored['error']}")
-    step = _shared_step(database, [run, rival or run], step)
+    step, rival_step = _steps(database, run, rival or run, step, at_own_ends)
     if rival is None:
         database.frame(BESIDE_COUNTS, {"run": run, "step": step})
     else:
-        database.frame(BESIDE_RUN, {"run": run, "rival": rival, "step": step})
+        database.frame(BESIDE_RUN, {"run": run, "rival": rival, "step": step, "rival_step": rival_step})
     if labels is None:
         of_val = "where split = 'val'" if by == "doc" else ""  # each split numbers its own
         grouped, factor = f"select *, 'all' as everything from chosen {of_val}", by or "everything"
@@ -58,6 +61,7 @@ def compared(
         raise GramgapError(f"At step {step:,}, {run} and {rival or 'its rival'} share no clean target.")
     if rows["level"].is_null().all():
         raise GramgapError(_why_unknown(database, run, by, labels is not None))
+    rows = rows.with_columns(rival_step=pl.lit(rival_step, pl.Int32))
     return _with_text(database, run, rows) if factor == "target" else rows
 
 
@@ -70,26 +74,23 @@ def _why_unknown(database: Database, run: str, by: str | None, is_label: bool) -
     )
 
 
-def _shared_step(database: Database, runs: list[str], step: int | None) -> int:
-    """By default, the last."""
-    steps = database.frame(
-        """
-        with probes as (
-            select distinct run, step from stored_scores join stored_runs using (run)
-            where run in $runs and split = 'val'
-                and (study != 'counts' or (select bool_and(study = 'counts') from stored_runs))
-        )
-        select step from probes group by step having count(*) = (select count(distinct run) from probes)
-        order by step
-        """,
-        {"runs": runs},
-    )["step"].to_list()
-    names = " and ".join(dict.fromkeys(runs))
-    if not steps:
-        raise GramgapError(f"There is no step at which {names} probed val alike.")
-    if step not in (None, *steps):
-        raise GramgapError(f"The steps at which {names} probed val are: {', '.join(map(str, steps[-20:]))}.")
-    return steps[-1] if step is None else step
+def _steps(database: Database, run: str, rival: str, step: int | None, at_own_ends: bool) -> tuple[int, int]:
+    """By default, the last that both probed. Runs that share no step meet at their ends."""
+    query = "select distinct step from stored_scores where run = ? and split = 'val' order by step"
+    ours, theirs = (database.frame(query, [name])["step"].to_list() for name in (run, rival))
+    for name, steps in (run, ours), (rival, theirs):
+        require(bool(steps), f"{name} has no val probe.")
+    shared = [each for each in ours if each in theirs]
+    if step is None:
+        return (shared[-1], shared[-1]) if shared and not at_own_ends else (ours[-1], theirs[-1])
+    if shared:
+        offered = f"The steps at which {' and '.join(dict.fromkeys([run, rival]))} probed val are"
+        require(step in shared, f"{offered}: {', '.join(map(str, shared[-20:]))}.")
+        return step, step
+    if step in theirs:
+        return ours[-1], step
+    require(step in ours, f"The steps at which {run} probed val are: {', '.join(map(str, ours[-20:]))}.")
+    return step, theirs[-1]
 
 
 def _with_text(database: Database, run: str, rows: pl.DataFrame) -> pl.DataFrame:

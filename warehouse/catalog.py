@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from .layout import baseline_id, matches_id, writer_lock
-from .relations import Differences, differences, probes_of, recorded_variants
+from .relations import FROM_ELSEWHERE, Differences, differences, probes_of, rivals_named, stated_variants
 from .store import Artefact, Kind, Warehouse
 
 Row = dict[str, Any]
@@ -64,8 +64,9 @@ class Catalog:
         return {name: self.get("runs", record["id"]) for name, record in self.records.items()}
 
     @cached_property
-    def controls(self) -> set[str]:
-        return {record["control"] for record in self.records.values() if record.get("control")}
+    def rivals(self) -> set[str]:
+        """The names of the runs that others are set against."""
+        return {name for record in self.records.values() for name in rivals_named(record).values()}
 
     @cached_property
     def corpora(self) -> dict[str, str]:
@@ -93,20 +94,22 @@ class Catalog:
 
     def variant(self, name: str, run: Artefact) -> str | None:
         """What it has in common with the runs that differ from it only in their seed."""
-        return (
-            self._recorded_variants.get(name) if run["study"] == "recorded" else run.manifest.get("variant")
-        )
+        is_stated = run["study"] in FROM_ELSEWHERE
+        return self._stated_variants.get(name) if is_stated else run.manifest.get("variant")
 
     @cached_property
-    def _recorded_variants(self) -> dict[str, str]:
-        return recorded_variants(self.warehouse)
+    def _stated_variants(self) -> dict[str, str]:
+        return stated_variants(self.warehouse)
+
+    def rival(self, name: str, kind: str) -> tuple[str, Artefact] | None:
+        """If the run names one of this kind that is in the warehouse."""
+        rival = rivals_named(self.records[name]).get(kind)
+        if not (rival and self.warehouse.has_name("runs", rival)):
+            return None
+        return rival, self.get("runs", self.warehouse.record("runs", rival)["id"])
 
     def control(self, name: str) -> tuple[str, Artefact] | None:
-        """If the run names one that is in the warehouse."""
-        control = self.records[name].get("control")
-        if not (control and self.warehouse.has_name("runs", control)):
-            return None
-        return control, self.get("runs", self.warehouse.record("runs", control)["id"])
+        return self.rival(name, "control")
 
     def baseline(self, name: str) -> list[Artefact]:
         """The count baseline's losses on each of its probes; nothing unless all are scored."""
@@ -169,7 +172,7 @@ class Catalog:
         """Those of the traces, or else of probes and audits, each with a run, not a control, to name."""
         uses = {
             self.use(run, entry["sample"]): name
-            for name, run, _, entry in sorted(self.entries(), key=lambda each: each[0] not in self.controls)
+            for name, run, _, entry in sorted(self.entries(), key=lambda each: each[0] not in self.rivals)
             if entry.get("sample") and (entry["table"] == "trace") == traced
         }
         audits = [] if traced else self.audits

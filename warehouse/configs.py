@@ -1,5 +1,6 @@
 """What the keys of a user's own config mean, as far as their names and values show it."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,6 +15,15 @@ BOOKKEEPING = re.compile(
     r"(dir|path|folder|file|name|id)$|^(out|output|name|rank|local_rank)$|wandb"
 )
 OFF = ("none", "false", "off", "", "baseline", "control", "plain", "vanilla")
+
+
+def as_stored(config: Mapping[str, Any] | None) -> dict[str, Any]:
+    """With its values as JSON can hold them."""
+    return json.loads(json.dumps(dict(config or {}), default=_plain))
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def deciding(config: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,13 +7,21 @@ from .store import Artefact
 
 T = TypeVar("T")
 
-# Before format 3, a run had these two memories, one backbone, and none of these settings.
+# Before format 3, a run had these two memories.
 MEMORIES_BEFORE_3 = "tables", "matrices"
-SETTINGS_SINCE_3 = {
+# A run that does not state one of these was trained before it existed, and so at this value.
+LATER_SETTINGS = {
     "model": {"backbone": "gpt2"},
-    "train": {"optimizer": "adamw", "muon_lr": 0.02, "cooldown": 0.0, "deterministic": False},
-    "tables": {"second_moment": "each", "idle_decay": 0.0, "dropout": 0.0, "per_layer": False},
+    "train": {
+        "optimizer": "adamw",
+        "muon_lr": 0.02,
+        "memory_rate": 1.0,
+        "cooldown": 0.0,
+        "deterministic": False,
+    },
+    "probe": {"for_search": False},
 }
+TABLES_SINCE_3 = {"second_moment": "each", "idle_decay": 0.0, "dropout": 0.0, "per_layer": False}
 WEIGHTS_BEFORE_3 = {"memory": "memories.tables", "gate": "memories.tables.gate"} | {
     kind: f"memories.matrices.{kind}" for kind in "DC"
 }
@@ -21,10 +29,8 @@ WEIGHTS_BEFORE_3 = {"memory": "memories.tables", "gate": "memories.tables.gate"}
 
 def full_config(run: Artefact) -> dict[str, Any]:
     """Of a run that `gramgap run` trained."""
-    config = run["config"]
-    if run.format >= 3:
-        return config
-    return config | {section: added | config[section] for section, added in SETTINGS_SINCE_3.items()}
+    config, later = run["config"], LATER_SETTINGS | ({"tables": TABLES_SINCE_3} if run.format < 3 else {})
+    return config | {section: added | config[section] for section, added in later.items()}
 
 
 def with_todays_names(arrays: dict[str, T]) -> dict[str, T]:

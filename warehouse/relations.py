@@ -1,24 +1,46 @@
-"""How runs belong together: a run and its control, its retrains, and the seeds of one design."""
+"""How runs belong together: a run and its rivals, its retrains, and the seeds of one design."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from ..kernels.errors import GramgapError
-from .configs import split_differences, split_seeds
+from ..kernels.errors import GramgapError, require
+from .configs import SEED, deciding, split_differences, split_seeds
 from .files import differing, fingerprint
 from .outdated import MEMORIES_BEFORE_3, full_config
 from .store import Artefact, Warehouse, check_name
 
 # What decides no loss, or is compared by what it resolves to.
 BOOKKEEPING = ("corpus", "builtin.", "data.tokens", "fork", "probe.", "train.checkpoints", "train.precision")
+FROM_ELSEWHERE = "recorded", "imported"  # their configs are the user's own
+BUDGETS = "params", "flops", "time"  # the rivals that are given as much of something as the run had
 
 
 def check_control(name: str, control: str | None) -> None:
     if control is not None and check_name(control) == name:
         raise GramgapError(f"{name} cannot be its own control. Name the run that has no memory.")
+
+
+def check_budgets(budgets: Iterable[str]) -> None:
+    for budget in budgets:
+        require(budget in BUDGETS, f"There is no rival {budget!r}. Choose from {', '.join(BUDGETS)}.")
+
+
+def rivals_named(record: Mapping[str, Any]) -> dict[str, str]:
+    """By kind, the runs that a run's record sets it against. They need not exist yet."""
+    named = {"control": record.get("control")} | {each: record.get(f"against_{each}") for each in BUDGETS}
+    return {kind: name for kind, name in named.items() if name}
+
+
+def naming_rivals(name: str, control: str | None, against: Mapping[str, str] | None = None) -> dict[str, str]:
+    """What the record of the run `name` says of them."""
+    check_budgets(against := against or {})
+    for rival in control, *against.values():
+        check_control(name, rival)
+    require(bool(control) or not against, f"{name} needs a control before it can have other rivals.")
+    return ({"control": control} if control else {}) | {f"against_{kind}": against[kind] for kind in against}
 
 
 def with_controls(warehouse: Warehouse, runs: Sequence[str]) -> list[str]:
@@ -63,6 +85,15 @@ def with_retrains(warehouse: Warehouse, names: Sequence[str]) -> list[str]:
     return list(dict.fromkeys([*names, *related]))
 
 
+def with_related(warehouse: Warehouse, names: Sequence[str]) -> list[str]:
+    """All that the runs' verdicts and benefits rest on: their seeds, retrains, and the rivals of those."""
+    names, variants = with_retrains(warehouse, names), stated_variants(warehouse)
+    ours = {variants[name] for name in names if name in variants}
+    names += [name for name, variant in variants.items() if variant in ours]
+    rivals = [rival for name in names for rival in rivals_named(warehouse.record("runs", name)).values()]
+    return list(dict.fromkeys([*names, *(each for each in rivals if warehouse.has_name("runs", each))]))
+
+
 def _whole_runs(warehouse: Warehouse) -> Iterator[tuple[str, dict[str, Any], Artefact]]:
     for name in warehouse.name_list("runs"):
         with suppress(GramgapError):  # damage to an unrelated run is no reason to fail
@@ -70,14 +101,14 @@ def _whole_runs(warehouse: Warehouse) -> Iterator[tuple[str, dict[str, Any], Art
             yield name, record, warehouse.get("runs", record["id"])
 
 
-def recorded_variants(warehouse: Warehouse) -> dict[str, str]:
-    """By name, what recorded runs whose configs differ only in their seed have in common.
+def stated_variants(warehouse: Warehouse) -> dict[str, str]:
+    """By name, what runs from elsewhere whose configs differ only in their seed have in common.
 
     Two that state the very same seed too must differ in something unstated. Then only their names can tell.
     """
     designs: dict[str, dict[str, list[Any]]] = defaultdict(dict)
     for name, record, run in _whole_runs(warehouse):
-        if run.manifest.get("study") == "recorded":
+        if run.manifest.get("study") in FROM_ELSEWHERE:
             design, seeds = split_seeds(run["config"])
             if seeds:
                 designs[fingerprint(run["corpus_id"], run["order"], design, "control" in record)][name] = (
@@ -100,7 +131,7 @@ class Differences(NamedTuple):
 def differences(run: Artefact, record: Mapping[str, Any], control: Artefact) -> Differences:
     """What sets a run apart from its control."""
     others = ["corpus"] if run.manifest.get("corpus_id") != control.manifest.get("corpus_id") else []
-    if run["study"] != control["study"]:
+    if not are_of_one_kind(run, control):
         return Differences([], others)
     if run["study"] == "frequency":
         return Differences([], others + _trained_apart(run, control))
@@ -108,15 +139,42 @@ def differences(run: Artefact, record: Mapping[str, Any], control: Artefact) -> 
     return Differences(switches, others + rest)
 
 
+def are_of_one_kind(run: Artefact, other: Artefact) -> bool:
+    """Whether their configs can be compared, key by key."""
+    return run["study"] == other["study"] or {run["study"], other["study"]} <= {*FROM_ELSEWHERE}
+
+
+def less_seeds(run: Artefact, keys: Sequence[str]) -> list[str]:
+    """An interval over seeds covers a difference in those."""
+    is_stated = run["study"] in FROM_ELSEWHERE
+    return [key for key in keys if not (SEED.search(key) if is_stated else key == "seed")]
+
+
+def all_differences(run: Artefact, other: Artefact) -> list[str]:
+    """Whatever sets any two runs apart, their memories included."""
+    corpus = ["corpus"] if run.manifest.get("corpus_id") != other.manifest.get("corpus_id") else []
+    if not are_of_one_kind(run, other):
+        return [*corpus, "study"]
+    if run["study"] != "frequency":
+        return corpus + differing(deciding(run["config"]), deciding(other["config"]))
+    ours, theirs = deciding_config(run), deciding_config(other)
+    sections = [name for name in {**ours, **theirs} if (name in ours) != (name in theirs)]
+    ignored = (*BOOKKEEPING, *(f"{name}." for name in sections))
+    keys = [key for key in differing(ours, theirs) if not key.startswith(ignored) and key not in sections]
+    return corpus + sections + keys + differing(_resolved(run), _resolved(other))
+
+
+def _resolved(run: Artefact) -> dict[str, Any]:
+    return {"precision": run["runtime"]["precision"], "code": run.manifest.get("code")}
+
+
 def _trained_apart(run: Artefact, control: Artefact) -> list[str]:
-    resolved = [
-        {"precision": each["runtime"]["precision"], "code": each.manifest.get("code")}
-        for each in (run, control)
-    ]
+    resolved = _resolved(run), _resolved(control)
     if control["variant"] in run["retrains"].values() and control["seed"] == run["seed"]:
         return differing(*resolved)
     memories = [name for each in (run, control) for name in each.manifest.get("memories", MEMORIES_BEFORE_3)]
-    ignored = BOOKKEEPING if control["retrains"] else (*BOOKKEEPING, *(f"{name}." for name in memories))
+    of_memories = "train.memory_rate", *(f"{name}." for name in memories)
+    ignored = BOOKKEEPING if control["retrains"] else (*BOOKKEEPING, *of_memories)
     keys = differing(deciding_config(run), deciding_config(control))
     return [key for key in keys if not key.startswith(ignored)] + differing(*resolved)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ..kernels.errors import GramgapError
 from .catalog import Catalog
 from .layout import writer_lock
-from .relations import baseline_of
+from .relations import baseline_of, rivals_named
 from .store import KINDS, NOUNS, Artefact, Kind, NamedKind, Warehouse
 
 Key = tuple[Kind, str]
@@ -63,7 +63,10 @@ def plan_removal(warehouse: Warehouse, names: Sequence[str], kind: NamedKind | N
     while more := {key for key in stored if key not in doomed and needs[key] & doomed}:
         doomed |= more
     for (each, name), record in left.items():
-        used = [("runs", record.get("control")), ("corpora", record.get("corpus"))]
+        used = [
+            *(("runs", rival) for rival in rivals_named(record).values()),
+            ("corpora", record.get("corpus")),
+        ]
         if each == "runs" and ((each, record["id"]) in doomed or set(used) & set(asked)):
             raise GramgapError(f"The run {name} depends on what you would remove. Name it too, or keep both.")
     for key in doomed:

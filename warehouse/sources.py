@@ -22,7 +22,7 @@ from .layout import (
     vocabulary_id,
 )
 from .outdated import has_old_probe
-from .relations import retrains_of, with_controls, with_retrains
+from .relations import BUDGETS, less_seeds, retrains_of, with_controls, with_related
 from .schemas import ADDED_IN_FORMAT_2, SCHEMAS
 from .store import Artefact, Warehouse
 
@@ -35,10 +35,14 @@ JSON_FACTS = ("config", "runtime", "retrains", "axes")
 RUN_FACTS = {
     **_strings("run study corpus control state error id corpus_id version code variant leaks"),
     **dict.fromkeys(JSON_FACTS, "string"),
-    **dict.fromkeys(["n", "seed", "steps", "bytes", "vocab_size", "parameters"], "int64"),
+    **dict.fromkeys(
+        ["n", "seed", "steps", "bytes", "vocab_size", "parameters", "active_parameters"], "int64"
+    ),
+    **dict.fromkeys(["flops", "seconds"], "double"),
     **dict.fromkeys(["old_probe", "traces_val"], "bool"),
 }
 CONTROL_FACTS = _strings("run control control_variant") | {"confounds": "string[]"}
+RIVAL_FACTS = _strings("run rival other") | {"confounds": "string[]"}
 SAMPLE = {"sample": "int32"}
 PLACED = SAMPLE | {"text_hash": "int64"}
 POOLED = SAMPLE | {"pool": "int32"}
@@ -70,8 +74,8 @@ class Sources:
         """`stored_` tables hold just the runs in view. Paired views read wider ones, by other names."""
         stored = self._stored()
         sources = {f"stored_{table}": source for table, source in stored.items()}
-        for prefix, widen in ("controlled", with_controls), ("retrained", with_retrains):
-            for table in "runs", "scores", "targets", "matches":
+        for prefix, widen in ("controlled", with_controls), ("related", with_related):
+            for table in stored:
                 rows = partial(self._wider_rows, widen, table)
                 sources[f"{prefix}_{table}"] = Source(stored[table].facts, rows, stored[table].columns)
         return sources
@@ -80,6 +84,7 @@ class Sources:
         stored = {
             "runs": Source(RUN_FACTS, self._run_facts),
             "controls": Source(CONTROL_FACTS, self._control_facts),
+            "rivals": Source(RIVAL_FACTS, self._rival_facts),
             "baselines": Source(SCORED, self._baseline_files, SCHEMAS["scores"]),
             "audits": Source(AUDITED, partial(self._audit_files, "scores"), SCHEMAS["scores"]),
             "audit_answers": Source(AUDITED, partial(self._audit_files, "answers"), SCHEMAS["answers"]),
@@ -154,6 +159,24 @@ class Sources:
                     "control_variant": self.catalog.variant(*control),
                     "confounds": self.catalog.differences(name).confounds,
                 }
+
+    def _rival_facts(self) -> Iterator[Row]:
+        """A rival of equal budget is meant to differ from the run, so only its corpus can confound it."""
+        catalog = self.catalog
+        for name, run in catalog.runs.items():
+            if control := catalog.control(name):
+                confounds = less_seeds(run, catalog.differences(name).confounds)
+                for kind in ("control", "counts") if catalog.baseline(name) else ("control",):
+                    yield {"run": name, "rival": kind, "other": control[0], "confounds": confounds}
+            for kind in BUDGETS:
+                if rival := catalog.rival(name, kind):
+                    is_alike = rival[1].manifest.get("corpus_id") == run.manifest.get("corpus_id")
+                    yield {
+                        "run": name,
+                        "rival": kind,
+                        "other": rival[0],
+                        "confounds": [] if is_alike else ["corpus"],
+                    }
 
     def _run_files(self, table: str) -> Iterator[Row]:
         for name, run, file, entry in self.catalog.entries():

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from .counting import count as count
     from .counting import estimate_leaks as estimate_leaks
     from .counting import lookup as lookup
+    from .findings import finding as finding
     from .importing import import_losses as import_losses
     from .models import check as check
     from .models import generate as generate
@@ -81,6 +82,7 @@ _NAMES = {
     ".study": "check_study default_name dry_run run settings_of train train_with_control",
     ".queries": "headline leak_summary runs sql",
     ".comparing": "compare",
+    ".findings": "finding",
     "..studies.reports": "report",
     ".reanalysis": "reanalyze",
     ".audits": "audit retrain",

@@ -15,10 +15,11 @@ from ...warehouse.relations import note_retrain
 from ...warehouse.store import Artefact, Warehouse, WarehouseLike
 from .. import progress
 from ..studies.analysis import match_run
-from ..studies.frequency import training_steps
 from ..studies.graph import IN_PROCESS
 from ..studies.jobs import jobs_within
+from ..studies.seeds import check_seeds, seed_name
 from ..studies.training.planning import Named, Planner
+from ..studies.training.steps import training_steps
 from ..studies.training.stored import stored_plan, trained_model
 
 
@@ -28,13 +29,24 @@ def audit(
     modes: Sequence[str] = ("zero",),
     *,
     step: int | None = None,
+    seeds: int = 1,
     warehouse: WarehouseLike = None,
 ) -> None:
     """Score the val probe with each pathway's read disabled; the view `audits` then has the result.
 
     By default: every memory, each of its parts or sites, and all memories together, at the last checkpoint.
+    With more `seeds`, those after the run's are trained and audited too, for the view `audits_over_seeds`.
     """
     warehouse = Warehouse(warehouse)
+    check_seeds(seeds)
+    _audit_one(warehouse, run, pathways, modes, step)
+    for other in retrain(run, [], seeds, warehouse=warehouse)[1:] if seeds > 1 else ():
+        _audit_one(warehouse, other, pathways, modes, step)
+
+
+def _audit_one(
+    warehouse: Warehouse, run: str, pathways: Sequence[str] | None, modes: Sequence[str], step: int | None
+) -> None:
     stored = warehouse.named("runs", run)
     require(stored["state"] == "finished", f"{run} is not finished. Repeat the command that trains it.")
     if stored["study"] == "curriculum":
@@ -102,7 +114,7 @@ def retrain(
     warehouse = Warehouse(warehouse)
     plan, planner = stored_plan(warehouse, run), Planner(warehouse)
     settings = plan.settings
-    require(1 <= seeds <= 100, f"--seeds must be from 1 to 100, not {seeds}.")
+    check_seeds(seeds)
     removable = {
         *settings.active,
         *settings.pathways,
@@ -113,8 +125,8 @@ def retrain(
             name in removable, f"{run} can be retrained without {', '.join(sorted(removable))}, not {name!r}."
         )
     runs, retrains = {}, []
-    for seed in range(settings.seed, settings.seed + seeds):
-        whole, stem = (plan, run) if seed == settings.seed else (plan.seeded(seed), f"{run}-seed{seed}")
+    for more in range(seeds):
+        whole, stem = plan.seeded(settings.seed + more) if more else plan, seed_name(run, settings, more)
         runs[stem] = whole
         for pathway in without:
             less = whole.without(*pathway.split("+"))

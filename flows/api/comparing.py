@@ -12,6 +12,7 @@ from ...queries.comparing import compared
 from ...queries.database import Database
 from ...warehouse.catalog import Catalog
 from ...warehouse.readers.labels import read_labels
+from ...warehouse.relations import BUDGETS, all_differences
 from ...warehouse.store import Warehouse, WarehouseLike
 from .queries import caveats
 
@@ -30,7 +31,8 @@ def compare(
 ) -> pl.DataFrame:
     """The run's loss less the rival's, with intervals, for each `level` of the column `by`.
 
-    `rival` is another run, or `control`, or `counts`: the control mixed with the count baseline.
+    `rival` is another run, or the run's own `control`, `counts`, `params`, `flops` or `time`. The intervals
+    are over documents. The column `differs` lists the settings that set the two runs apart.
     `labels` is a table that holds a column of your own, and some of split, doc, pos, target and source.
     """
     warehouse = Warehouse(warehouse)
@@ -41,7 +43,14 @@ def compare(
         labels = read_labels(labels if isinstance(labels, pl.DataFrame) else Path(labels), by)
     other = _rival_run(Catalog(warehouse, [run]), run, rival)
     database = Database(warehouse, [run, other or run], order=order, bins=bins, keep_leaked=keep_leaked)
-    rows = compared(database, run, other, step, by, labels)
+    # A count baseline has just the step 0, which stands for any.
+    at_own_ends = rival in ("flops", "time") or any(
+        each["study"] == "counts" for each in database.catalog.runs.values()
+    )
+    rows = compared(database, run, other, step, by, labels, at_own_ends)
+    theirs = warehouse.named("runs", other or warehouse.record("runs", run)["control"])
+    differs = all_differences(database.catalog.runs[run], theirs)
+    rows = rows.with_columns(differs=pl.lit(differs, pl.List(pl.String)))
     for caveat in caveats(database.catalog):
         warnings.warn(caveat, stacklevel=2)
     return rows
@@ -49,6 +58,10 @@ def compare(
 
 def _rival_run(catalog: Catalog, run: str, rival: str) -> str | None:
     """None for `counts`, which is no stored run."""
+    if rival in BUDGETS and (found := catalog.rival(run, rival)):
+        return found[0]
+    if rival in BUDGETS and not catalog.warehouse.has_name("runs", rival):
+        raise GramgapError(f"{run} has no rival {rival}. `gramgap run --against {rival}` trains one.")
     if rival not in ("control", "counts"):
         return rival
     if not (control := catalog.control(run)):

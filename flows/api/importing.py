@@ -1,18 +1,21 @@
 """Bring in losses that another tool computed."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ...kernels.errors import GramgapError, require
 from ...kernels.keys import Packing
+from ...warehouse.configs import as_stored
 from ...warehouse.corpus import SPLITS, Corpus, SplitName
+from ...warehouse.costs import stated_costs
 from ...warehouse.counts import count_corpus
-from ...warehouse.files import digest, fingerprint
+from ...warehouse.files import differing, digest, fingerprint
 from ...warehouse.foreign.provenance import Provenance
 from ...warehouse.foreign.rows import Marks, ScoredRows
 from ...warehouse.foreign.storing import first_copies, store_rows
@@ -20,7 +23,7 @@ from ...warehouse.frequencies import store_frequencies
 from ...warehouse.layout import writer_lock
 from ...warehouse.readers.losses import read_loss_probes
 from ...warehouse.readers.probe_file import read_probe_file
-from ...warehouse.relations import check_control
+from ...warehouse.relations import naming_rivals
 from ...warehouse.runs import RunWriter, corpus_facts
 from ...warehouse.samples import store_sample
 from ...warehouse.store import Artefact, Warehouse, WarehouseLike
@@ -43,19 +46,23 @@ def import_losses(
     ignore_index: int = -100,
     padding: int | None = None,
     control: str | None = None,
+    against: Mapping[str, str] | None = None,
+    config: Mapping[str, Any] | None = None,
+    costs: Mapping[str, float] | None = None,
     warehouse: WarehouseLike = None,
 ) -> int:
     """Add a file's probes to the run `name`, and say how many targets they hold. A probe is never replaced.
 
     Parquet and CSV have rows of (step, split, doc, pos, loss). An NPZ file of `inputs`, `targets` and
     `token_losses` needs its `step` and `split`; with `blocks`, its inputs are `c0 .. next SEP` over and over.
+    `against`, `config` and `costs` are as for a Recorder: runs whose configs differ only in seed are pooled.
     """
     warehouse, path = Warehouse(warehouse), Path(file)
     corpus = Corpus.open(warehouse, corpus) if isinstance(corpus, str) else corpus
     Packing(order, corpus.vocab_size)
     id = fingerprint("imported", corpus.id, name, order)
     warehouse.check_free("runs", name, id)
-    check_control(name, control)
+    record, stated = naming_rivals(name, control, against) | stated_costs(costs or {}), as_stored(config)
     if path.suffix.lower() == ".npz":
         if step is None or split is None or split not in SPLITS or not 0 <= step < 1 << 31:
             raise GramgapError(
@@ -73,11 +80,13 @@ def import_losses(
         probes = _table_probes(warehouse, path, corpus, order)
 
     first = next(probes)  # by now the whole file is checked
-    facts = corpus_facts("imported", corpus, order, {}) | {"state": "running", "probes": {}}
+    facts = corpus_facts("imported", corpus, order, stated) | {"state": "running", "probes": {}}
     with warehouse.lock(writer_lock(id)):
-        warehouse.build("runs", id, lambda _: facts, [corpus.artefact])
+        run = warehouse.build("runs", id, lambda _: facts, [corpus.artefact])
+        keys = differing(stated, run["config"]) if stated else []
+        require(not keys, f"{name} was imported with another config: it differs in {', '.join(keys)}.")
         targets = _add_probes(RunWriter(warehouse, id), name, chain([first], probes))
-        warehouse.give_name("runs", name, id, corpus=corpus.name, **({"control": control} if control else {}))
+        warehouse.give_name("runs", name, id, corpus=corpus.name, **record)
         analyse_run(warehouse, name)
     return targets
 

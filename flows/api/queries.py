@@ -44,7 +44,7 @@ def sql(
 def caveats(catalog: Catalog) -> Iterator[str]:
     """What is wrong with the figures of the runs in view, unasked. Each is said of the first run alone."""
     # A run's remedy takes its control along.
-    runs = sorted(catalog.runs.items(), key=lambda each: each[0] in catalog.controls)
+    runs = sorted(catalog.runs.items(), key=lambda each: each[0] in catalog.rivals)
     old = {name: old_probe_notice(name, run) for name, run in runs if has_old_probe(run)}
     unchecked = {
         name: leak_caveat(name, leaks)

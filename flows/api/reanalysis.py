@@ -14,7 +14,7 @@ from ...warehouse.corpus import Corpus
 from ...warehouse.files import checksum, fingerprint, read_json, replacing, write_json
 from ...warehouse.frequencies import store_frequencies
 from ...warehouse.jobs import Jobs
-from ...warehouse.relations import with_controls, with_retrains
+from ...warehouse.relations import with_controls, with_related
 from ...warehouse.store import Warehouse, WarehouseLike, package_version
 from ...warehouse.vocabulary import store_vocabulary
 from ..studies.analysis import analyse_run, match_run
@@ -30,6 +30,8 @@ TABLES = {
         "gap_by_frequency",
         "versus_control",
         "versus_counts",
+        "verdicts",
+        "costs",
         "leakage",
         "audits",
     ],
@@ -56,8 +58,9 @@ def reanalyze(
 ) -> list[Rebuilt]:
     """Each run's tables and report, then the result of each `.sql` file in the folder `sql`.
 
-    By default, of every finished run that is no other's control or baseline. A run that lacks its matches or
-    its count baseline gets them first, in jobs of at most `memory`. What has not changed is left alone.
+    By default, of every finished run that is no other's rival, baseline or search. A run that lacks its
+    matches or its count baseline gets them first, in jobs of at most `memory`. What has not changed is
+    left alone.
     """
     warehouse = Warehouse(warehouse)
     warehouse.require()
@@ -68,10 +71,12 @@ def reanalyze(
         for name, run in everything.runs.items()
         if run["state"] == "finished" and run["study"] != "counts"
     ]
-    controls = everything.controls
-    names = list(runs) or [name for name in finished if name not in controls]
+    serving = everything.rivals | {
+        name for name, record in everything.records.items() if "search_of" in record
+    }
+    names = list(runs) or [name for name in finished if name not in serving]
     scope = with_controls(warehouse, names) if runs else None
-    reported = [name for name in names if name in finished and name not in controls]
+    reported = [name for name in names if name in finished and name not in serving]
     catalog, jobs = Catalog(warehouse, scope, order), jobs_within(memory, runner.map)
     runner.do("probe", "what is missing", partial(_add_missing, catalog, reported, jobs))
 
@@ -90,11 +95,11 @@ def _add_missing(catalog: Catalog, reported: Sequence[str], jobs: Jobs) -> None:
     warehouse = catalog.warehouse
     for name, id in catalog.corpora.items():
         store_vocabulary(warehouse, Corpus(name, catalog.get("corpora", id)))
-    uses = catalog.uses(False) | catalog.uses(True)
+    related = catalog.of(catalog.scope and with_related(warehouse, catalog.scope))
+    uses = related.uses(False) | catalog.uses(True)
     for order in sorted({use.order for use in uses if use.order}):
         samples = [catalog.get("samples", use.sample) for use in uses if use.order == order]
         store_frequencies(warehouse, samples, order, shown(jobs, "contexts"))
-    related = catalog.of(catalog.scope and with_retrains(warehouse, catalog.scope))
     for name, run in related.runs.items():
         if catalog.order(run) and name in reported:
             analyse_run(warehouse, name, jobs, named=True)
@@ -122,7 +127,7 @@ class _Rebuilder:
             )
             return [*tables, page]
 
-        inputs = self._stored(with_controls(warehouse, with_retrains(warehouse, [name])))
+        inputs = self._stored(with_related(warehouse, [name]))
         changed, paths = self._unless_current(folder, inputs, write)
         return Rebuilt(name, changed, paths[-1], paths[0])
 
@@ -137,7 +142,7 @@ class _Rebuilder:
             except GramgapError as error:
                 raise GramgapError(f"{file}: {error}") from error
 
-        read = scope and with_retrains(warehouse, scope)
+        read = scope and with_related(warehouse, scope)
         inputs = [text, scope, self._stored(read), warehouse.ids("counts"), warehouse.names("corpora")]
         changed, (path,) = self._unless_current(folder, inputs, write)
         return Rebuilt(file.name, changed, path, None)

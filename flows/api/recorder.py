@@ -1,7 +1,6 @@
 """Loss rows from anybody's training loop."""
 
 import atexit
-import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,14 +10,16 @@ from typing import Any, Self
 import numpy as np
 
 from ...kernels.errors import require
+from ...warehouse.configs import as_stored
 from ...warehouse.corpus import SPLITS, Corpus, SplitName
+from ...warehouse.costs import stated_costs
 from ...warehouse.files import fingerprint
 from ...warehouse.foreign.recording import ONLINE, Call, CallKind, Recording, Written
 from ...warehouse.foreign.rows import Marks
 from ...warehouse.foreign.storing import finish_without_repeats
 from ...warehouse.frequencies import LOOKED_UP_TOGETHER
 from ...warehouse.layout import writer_lock
-from ...warehouse.relations import check_control
+from ...warehouse.relations import naming_rivals
 from ...warehouse.runs import RunWriter, corpus_facts
 from ...warehouse.store import Warehouse, WarehouseLike
 from ..studies.analysis import analyse_run
@@ -37,6 +38,7 @@ class Recorder:
     back past a `separator`, which is the corpus's unless given. `padding` is the id that fills out
     rows, where their targets are not already `ignore_index`. Ranks come from RANK and WORLD_SIZE.
     `memory_keys` are the keys of `config` in which a `control` may differ, where their names do not show it.
+    `against` names the runs that are its rivals in `params`, `flops` or `time`.
     With `resume`, an unfinished run goes on, and its rows from the first new step on are replaced.
     """
 
@@ -51,6 +53,7 @@ class Recorder:
         padding: int | None = None,
         config: Mapping[str, Any] | None = None,
         control: str | None = None,
+        against: Mapping[str, str] | None = None,
         memory_keys: Sequence[str] = (),
         rank: int | None = None,
         world_size: int | None = None,
@@ -66,10 +69,10 @@ class Recorder:
         require(
             0 <= self._rank < self._ranks, f"Rank {self._rank} is not one of a world_size of {self._ranks}."
         )
-        stated = json.loads(json.dumps(dict(config or {}), default=_plain))
+        stated = as_stored(config)
         id = fingerprint("recorded", corpus.id, name, order, separator, self._ranks)
         warehouse.check_free("runs", name, id)
-        check_control(name, control)
+        rivals = naming_rivals(name, control, against)
 
         tag = self._tag = f"rank{self._rank}"
         self._writer = RunWriter(warehouse, id, tag)
@@ -78,7 +81,7 @@ class Recorder:
             not warehouse.is_locked(writer_lock(id, tag)), f"Another process is recording {name} as {tag}."
         )
         facts = corpus_facts("recorded", corpus, order, stated) | {"state": "running", "ranks": {}}
-        record: dict[str, Any] = {"corpus": corpus.name} | ({"control": control} if control else {})
+        record: dict[str, Any] = {"corpus": corpus.name} | rivals
         record |= {"memory_keys": list(memory_keys)} if memory_keys else {}
         with ExitStack() as held:
             held.enter_context(warehouse.lock(writer_lock(id, tag)))
@@ -114,6 +117,10 @@ class Recorder:
         """The losses of a fixed train or val batch under frozen weights. Call it once for each batch."""
         require(split in SPLITS, f'A split is "train" or "val", not {split!r}.')
         self._add(step, ("scores", split), [inputs, targets, losses, docs])
+
+    def costs(self, **costs: float) -> None:
+        """State any of `parameters`, `active_parameters`, and the whole training's `flops` and `seconds`."""
+        self._warehouse.give_name("runs", self._name, self._writer.id, **stated_costs(costs))
 
     def close(self) -> None:
         """Write what is left. Once every rank has closed, the run is finished and gets its count baseline."""
@@ -194,11 +201,6 @@ class Recorder:
         if list(states.values()) == ["finished"] * self._ranks:
             finish_without_repeats(self._writer)
             analyse_run(self._warehouse, self._name)
-
-
-def _plain(value: Any) -> Any:
-    """A config's value as JSON can hold it."""
-    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def _copy(value: Any) -> Callable[[], Any]:

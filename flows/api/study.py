@@ -1,6 +1,6 @@
 """Train a run, alone or as the frequency study: with its control, its count baseline and their report."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from ..presets import PRESETS
 from ..studies.frequency import Study
 from ..studies.graph import IN_PROCESS, Runner
 from ..studies.jobs import MEMORY, jobs_within
+from ..studies.seeds import over_seeds
 from ..studies.training.data import TrainText, ingest_for
 from ..studies.training.estimate import Estimate, estimate
 from ..studies.training.stored import stored_plan
@@ -27,16 +28,24 @@ def run(
     settings: Settings,
     name: str | None = None,
     *,
+    seeds: int = 1,
+    against: Sequence[str] = (),
+    control: str | None = None,
     memory: str | int = MEMORY,
     keep_leaked: bool = False,
     runner: Runner = IN_PROCESS,
     warehouse: WarehouseLike = None,
 ) -> Path:
-    """What `gramgap run` does. Returns the report's path."""
+    """What `gramgap run` does. Returns the report's path.
+
+    `against` names rivals of equal `params`, `flops` or `time`. `control` is a stored run, to take the
+    place of the model without its memory.
+    """
     from ..studies.reports import report
 
-    name = name or default_name(settings)
-    _with_control(settings, name, None, None, warehouse).carry_out(runner, jobs_within(memory, runner.map))
+    name, warehouse = name or default_name(settings), Warehouse(warehouse)
+    members = over_seeds(warehouse, name, settings, seeds, against, control)
+    Study(name, members, warehouse).carry_out(runner, jobs_within(memory, runner.map))
     return runner.do("report", name, partial(report, name, keep_leaked=keep_leaked, warehouse=warehouse))
 
 
@@ -72,7 +81,7 @@ def check_study(
 ) -> str | None:
     """Refuse what cannot be done, and name the control. A run with no memory has none."""
     study = _with_control(settings, name, control, None, warehouse)
-    study.plan(IN_PROCESS)
+    study.check(IN_PROCESS)
     return study.members[0].control
 
 

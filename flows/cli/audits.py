@@ -4,7 +4,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ...kernels.errors import GramgapError
 from .. import api, progress
 from .options import KeepLeakedOption, WarehouseOption
 from .output import conclude, show
@@ -13,9 +12,13 @@ AUDITS = (
     "select pathway, mode, n_targets, n_docs, delta, delta_low, delta_high, verdict from audits where step "
     "= coalesce(?, (select max(step) from stored_audits))"
 )
+AUDITS_OVER_SEEDS = (
+    "select pathway, mode, seeds, n_docs, delta, delta_low, delta_high, verdict from audits_over_seeds where "
+    "step = coalesce(?, (select max(step) from stored_audits))"
+)
 BENEFITS = (
-    "select pathway as without, seed, delta, delta_low, delta_high, verdict from benefits where variant = "
-    "(select variant from stored_runs where run = ?) order by pathway, seed"
+    "select pathway as without, seeds, delta, delta_low, delta_high, verdict from benefits_over_seeds where "
+    "variant = (select variant from stored_runs where run = ?) order by pathway"
 )
 
 
@@ -34,20 +37,24 @@ def audit(
     retrain: Annotated[
         list[str] | None, Option(metavar="PATHWAY", help="Also train without this; may be repeated.")
     ] = None,
-    seeds: Annotated[int, Option(help="How many seeds to retrain from.")] = 1,
+    seeds: Annotated[int, Option(help="How many seeds to audit, and to retrain from.")] = 1,
     keep_leaked: KeepLeakedOption = False,
     warehouse: WarehouseOption = None,
 ) -> None:
     """Measure how far val loss rises when a memory cannot be read."""
-    if seeds != 1 and not retrain:
-        raise GramgapError("--seeds is for retraining. Add --retrain PATHWAY.")
     modes = [each for given in mode or ["zero"] for each in given.split(",")]
     with progress.shown():
-        api.audit(run, pathway, modes, step=step, warehouse=warehouse)
+        api.audit(run, pathway, modes, step=step, seeds=seeds, warehouse=warehouse)
         retrained = api.retrain(run, retrain, seeds, warehouse=warehouse) if retrain else []
         path = api.report(run, keep_leaked=keep_leaked, warehouse=warehouse)
     if retrained:
         show(api.sql(BENEFITS, [run], runs=retrained, keep_leaked=keep_leaked, warehouse=warehouse))
         print()
-    table = api.sql(AUDITS, [step], runs=[run], keep_leaked=keep_leaked, warehouse=warehouse)
+    table = api.sql(
+        AUDITS_OVER_SEEDS if seeds > 1 else AUDITS,
+        [step],
+        runs=[run],
+        keep_leaked=keep_leaked,
+        warehouse=warehouse,
+    )
     conclude(table, path, api.leak_summary(run, keep_leaked=keep_leaked, warehouse=warehouse))

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from .. import api, progress
 from .counting import OrderOption
 from .options import KeepLeakedOption, WarehouseOption
-from .output import conclude
+from .output import conclude_with
 
 Corpus = Annotated[str, Option(help="The ingested corpus that r refers to.")]
 Name = Annotated[str, Option(help="What to call the run.")]
@@ -36,9 +36,23 @@ def import_losses(
     control: Annotated[
         str | None, Option(metavar="RUN", help="The run without memory to compare it with.")
     ] = None,
+    against: Annotated[
+        list[str] | None,
+        Option(metavar="KIND=RUN", help="Its rival in params, flops or time; may be repeated."),
+    ] = None,
+    set: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Its config. Runs that differ only in seed are pooled."),
+    ] = None,
+    cost: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=NUMBER", help="Its parameters, active_parameters, flops or seconds."),
+    ] = None,
     warehouse: WarehouseOption = None,
 ) -> None:
     """Bring in per-target losses from another tool."""
+    from ..config import parse_pairs
+
     with progress.shown():
         targets = api.import_losses(
             file,
@@ -52,6 +66,9 @@ def import_losses(
             ignore_index=ignore_index,
             padding=padding,
             control=control,
+            against={kind: run for kind, _, run in (pair.partition("=") for pair in against or ())},
+            config=parse_pairs(set),
+            costs=parse_pairs(cost),
             warehouse=warehouse,
         )
     print(f"{targets:,} losses are in {name}. `gramgap report {name}` draws them.")
@@ -89,5 +106,4 @@ def score(
             warehouse=warehouse,
         )
         path = api.report(name, keep_leaked=keep_leaked, warehouse=warehouse)
-    table = api.headline(name, keep_leaked=keep_leaked, warehouse=warehouse).drop("control_gap")
-    conclude(table, path, api.leak_summary(name, keep_leaked=keep_leaked, warehouse=warehouse))
+    conclude_with(api.finding(name, keep_leaked=keep_leaked, warehouse=warehouse), path)

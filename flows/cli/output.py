@@ -1,6 +1,7 @@
 """Results on stdout."""
 
 import sys
+import textwrap
 from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
@@ -12,7 +13,10 @@ from ..progress import printable
 if TYPE_CHECKING:
     import polars as pl
 
+    from ...queries.findings.run import Finding
+
 TABLE_ROWS = 200
+COLUMNS = 100
 
 
 class Format(StrEnum):
@@ -72,6 +76,18 @@ def conclude(frame: "pl.DataFrame | None", report: Path, remarks: Sequence[str] 
     print(f"\nReport: {printable(report)}")
 
 
+def conclude_with(finding: "Finding", report: Path) -> None:
+    """The remarks first, so that the finding and its table are what stays on the screen."""
+    for remark in finding.remarks:
+        print(printable(remark))  # unwrapped, since it may hold a command
+    for sentence in finding.sentences:
+        print("\n" + textwrap.fill(printable(sentence), COLUMNS, break_on_hyphens=False))
+    if finding.table is not None:
+        print()
+        _show_table(finding.table, COLUMNS)
+    print(f"\nReport: {printable(report)}")
+
+
 def _show_csv(frame: "pl.DataFrame") -> None:
     import polars as pl
     import polars.selectors as cs
@@ -86,7 +102,8 @@ def _show_csv(frame: "pl.DataFrame") -> None:
     sys.stdout.write("\n".join(map(printable, text.split("\n"))) if sys.stdout.isatty() else text)
 
 
-def _show_table(frame: "pl.DataFrame") -> None:
+def _show_table(frame: "pl.DataFrame", width: int = 1 << 16) -> None:
+    """Only the first column folds to fit the width, so no number is ever cut short."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -94,10 +111,11 @@ def _show_table(frame: "pl.DataFrame") -> None:
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name, dtype in frame.schema.items():
-        table.add_column(Text(printable(name)), justify="right" if dtype.is_numeric() else "left")
+        justify = "right" if dtype.is_numeric() else "left"
+        table.add_column(Text(printable(name)), justify=justify, no_wrap=bool(table.columns), overflow="fold")
     for row in frame.head(TABLE_ROWS).iter_rows():
         table.add_row(*(Text(_cell(value)) for value in row))
-    Console(width=1 << 16).print(table)  # wide enough that no number is ever cut short
+    Console(width=width).print(table)
     if len(frame) > TABLE_ROWS:
         print(f"First {TABLE_ROWS} of {len(frame):,} rows. --format csv prints them all.", file=sys.stderr)
 

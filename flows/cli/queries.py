@@ -13,7 +13,7 @@ from .. import api, progress
 from .options import BinsOption, FormatOption, KeepLeakedOption, OrderOption, WarehouseOption, whole_numbers
 from .output import Format, show
 
-LEFT_OUT_OF_TABLES = "n_train", "docs_train", "net_gap_low", "net_gap_high", "leaks"
+LEFT_OUT_OF_TABLES = "n_train", "docs_train", "net_gap_low", "net_gap_high", "leaks", "rival_step", "differs"
 
 
 def sql(
@@ -38,7 +38,7 @@ def compare(
     run: Annotated[str, Argument(metavar="RUN")],
     rival: Annotated[
         str,
-        Argument(metavar="[RIVAL]", help="A run; control; or counts, the control mixed with the baseline."),
+        Argument(metavar="[RIVAL]", help="A run; or its own control, counts, params, flops or time."),
     ] = "control",
     by: Annotated[
         str | None,
@@ -69,6 +69,14 @@ def compare(
             warehouse=warehouse,
         )
         show(rows.drop(LEFT_OUT_OF_TABLES) if format is Format.table else rows, format)
+        if format is Format.table:
+            step, rival_step, differs = rows["step", "rival_step", "differs"].row(0)
+            apart = (
+                f"They differ in {', '.join(differs)}." if differs else "They differ in no stated setting."
+            )
+            when = "" if step == rival_step else f" The rival is at step {rival_step:,}."
+            print(progress.printable(f"\n{apart}{when}"))
+            print("Intervals are over documents, for these two runs. The view verdicts covers seeds too.")
 
 
 @contextmanager

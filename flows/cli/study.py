@@ -9,7 +9,7 @@ from typer import Argument, Option
 from ...kernels.errors import GramgapError
 from .. import api, progress
 from .options import KeepLeakedOption, MemoryOption, NameOption, SchedulerOption, SetOption, WarehouseOption
-from .output import conclude
+from .output import conclude_with
 
 if TYPE_CHECKING:
     from ...models.settings import Settings
@@ -34,6 +34,15 @@ def run(
     corpus: CorpusOption = None,
     name: NameOption = None,
     set: SetOption = None,
+    seeds: Annotated[int, Option(help="How many seeds to train. A verdict takes two or more.")] = 1,
+    against: Annotated[
+        list[str] | None,
+        Option(metavar="RIVALS", help="Also train rivals of equal params, flops or time, as in params,time."),
+    ] = None,
+    control: Annotated[
+        str | None,
+        Option(metavar="RUN", help="A stored run to compare it with.", show_default="it, less its memory"),
+    ] = None,
     again: Annotated[
         str | None,
         Option(metavar="RUN", help="Take a stored run's settings, and call the new one RUN-again."),
@@ -45,6 +54,7 @@ def run(
     warehouse: WarehouseOption = None,
 ) -> None:
     """Count, train, probe and report, beside a control with no memory and a count baseline."""
+    from ...warehouse.relations import check_budgets
     from ...warehouse.store import Warehouse, check_name
     from ..orchestration.server import prefect_server
 
@@ -53,6 +63,8 @@ def run(
             "--again takes all of a run's settings. Change them with --set, not a preset or file."
         )
     changes, root = changes_from(set, corpus), str(Warehouse(warehouse).root)
+    rivals = list(dict.fromkeys(each.strip() for given in against or () for each in given.split(",")))
+    check_budgets(rivals)
     if name is not None or again is not None:
         name = check_name(f"{again}-again" if name is None else name)
 
@@ -71,10 +83,19 @@ def run(
         from ..orchestration.runner import run_as_flow
 
         name = name or api.default_name(settings())
-        study = partial(api.run, settings(), name, memory=memory, keep_leaked=keep_leaked)
+        study = partial(
+            api.run,
+            settings(),
+            name,
+            seeds=seeds,
+            against=rivals,
+            control=control,
+            memory=memory,
+            keep_leaked=keep_leaked,
+        )
         headline = partial(api.headline, name, keep_leaked=keep_leaked, warehouse=root)
-        path, table = run_as_flow("frequency-study", name, study, lambda _: headline(), root, scheduler)
-    conclude(table, path, api.leak_summary(name, keep_leaked=keep_leaked, warehouse=root))
+        path, _ = run_as_flow("frequency-study", name, study, lambda _: headline(), root, scheduler)
+    conclude_with(api.finding(name, keep_leaked=keep_leaked, warehouse=root), path)
 
 
 def sweep(
@@ -100,11 +121,9 @@ def sweep(
         result, _ = run_as_flow(
             "sweep", plan.name, study, lambda done: done.table, str(store.root), scheduler, "steps"
         )
-    if result.table is not None and result.report:
-        first = result.table["run"][0]  # a sweep's runs mostly share their probes
-        conclude(
-            result.table, result.report, api.leak_summary(first, keep_leaked=keep_leaked, warehouse=store)
-        )
+    if result.report:
+        names = [member.name for member in plan.members if member.name not in result.failures]
+        conclude_with(api.finding(*names, keep_leaked=keep_leaked, warehouse=store), result.report)
     if result.failures:
         listed = "".join(f"\n{name}: {why}" for name, why in result.failures.items())
         raise GramgapError(f"{len(result.failures)} of {len(plan.members)} runs failed.{listed}")

@@ -1,24 +1,22 @@
-"""The frequency study: runs, their controls and their count baselines. A sweep is the same, with many."""
+"""The frequency study: runs, their rivals and their count baselines. A sweep is the same, with many."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from ...warehouse.derived import budget_notice
 from ...warehouse.jobs import Jobs
 from ...warehouse.store import Warehouse
-from .. import progress
 from ..sweep import Member
 from .analysis import analyse_run
-from .graph import Runner, Step, reason, retried
-from .training.data import RunData, ingest_for
+from .failures import Failures
+from .graph import Runner, Step, retried
+from .search import Search
+from .training.data import ingest_for
 from .training.planning import Named, Planner
-from .training.running import train_run
+from .training.steps import training_steps
 
-Planned = dict[str, list[Named]]  # by member: its run, and then any control
-Failures = dict[str, str]  # by member: the reason
+Planned = dict[str, list[Named]]  # by member: its run, then its control, then its other rivals
 
 
 @dataclass(frozen=True)
@@ -26,12 +24,59 @@ class Study:
     name: str
     members: Sequence[Member]
     warehouse: Warehouse
-    rivals: bool = True  # whether controls are trained too, and count baselines become runs
+    rivals: bool = True  # whether rivals are trained too, and count baselines become runs
     keep_going: bool = False  # whether the others go on when one member fails
 
-    def carry_out(self, runner: Runner, jobs: Jobs) -> Failures:
-        """Ingest, plan, count, train and probe."""
-        planned, failures = self.plan(runner)
+    def carry_out(self, runner: Runner, jobs: Jobs) -> dict[str, str]:
+        """Ingest, plan, count, train and probe. Gives the reason for each member that failed."""
+        failures, members = Failures(self.keep_going), self.members
+        corpora = self._ingest(runner, failures)
+        if any(member.search for member in members):
+            members = Search(self.name, self.warehouse, corpora, runner, jobs, failures).rated(members)
+        self._train(self._planned(members, corpora, runner, failures), runner, jobs, failures)
+        return {each.name: failures.reasons[each.name] for each in members if each.name in failures.reasons}
+
+    def check(self, runner: Runner) -> None:
+        failures = Failures(keep_going=False)
+        self._planned(self.members, self._ingest(runner, failures), runner, failures)
+
+    def _ingest(self, runner: Runner, failures: Failures) -> dict[str, str]:
+        """By member, the name of its corpus."""
+        ingests, corpora = {}, {}
+        for settings in (member.settings for member in self.members):
+            step = Step(
+                "ingest",
+                settings.corpus or "the built-in corpus",
+                partial(ingest_for, self.warehouse, settings),
+            )
+            ingests.setdefault(settings.corpus or settings.builtin, step)
+        outcomes = runner.run(ingests.values(), self.keep_going)
+        for member in self.members:
+            with failures.noting(member.name):
+                corpora[member.name] = outcomes[ingests[member.settings.corpus or member.settings.builtin]]()
+        return corpora
+
+    def _planned(
+        self, members: Sequence[Member], corpora: Mapping[str, str], runner: Runner, failures: Failures
+    ) -> Planned:
+        """Planning is a step too, because it asks the machine that trains."""
+        planned, refused = runner.do(
+            "plan", self.name, partial(self._plan, failures.spared(members), corpora)
+        )
+        failures.add(refused)
+        return planned
+
+    def _plan(self, members: Sequence[Member], corpora: Mapping[str, str]) -> tuple[Planned, dict[str, str]]:
+        planner, planned, refused = Planner(self.warehouse), {}, Failures(self.keep_going)
+        # A fork waits for its parent, so it goes last, where it holds up nothing else.
+        for member in sorted(members, key=lambda each: each.settings.fork is not None):
+            with refused.noting(member.name):
+                planned[member.name] = retried(
+                    partial(planner.runs_of, member, corpora[member.name], self.rivals)
+                )
+        return planned, refused.reasons
+
+    def _train(self, planned: Planned, runner: Runner, jobs: Jobs, failures: Failures) -> None:
         steps, trains = training_steps((run for runs in planned.values() for run in runs), jobs)
         probes = {
             name: Step(
@@ -42,69 +87,35 @@ class Study:
             )
             for name, runs in planned.items()
         }
-        outcomes = runner.run([*steps, *probes.values()], self.keep_going)
-        for name, probe in probes.items():
-            with self._noting(failures, name):
-                outcomes[probe]()
-        return {each.name: failures[each.name] for each in self.members if each.name in failures}
+        self._finish([*steps, *probes.values()], probes, runner, failures)
 
-    def plan(self, runner: Runner) -> tuple[Planned, Failures]:
-        """Planning is a step too, because it asks the machine that trains."""
-        ingests, corpora, failures = {}, {}, {}
-        for settings in (member.settings for member in self.members):
-            step = Step(
-                "ingest",
-                settings.corpus or "the built-in corpus",
-                partial(ingest_for, self.warehouse, settings),
+        # Only now is it known how long each run took.
+        timed = [planned[each.name][0] for each in failures.spared(self.members) if "time" in each.against]
+        if timed and self.rivals:
+            rivals, refused = runner.do(
+                "plan", f"{self.name}'s rivals in time", partial(self._plan_in_time, timed)
             )
-            ingests.setdefault(settings.corpus or settings.builtin, step)
-        outcomes = runner.run(ingests.values(), self.keep_going)
-        for member in self.members:
-            with self._noting(failures, member.name):
-                corpora[member.name] = outcomes[ingests[member.settings.corpus or member.settings.builtin]]()
-        planned, refused = runner.do("plan", self.name, partial(self._plan, corpora))
-        for name, why in refused.items():
-            progress.note(f"plan {name} failed: {why}")
-        return planned, failures | refused
+            failures.add(refused)
+            steps, trains = training_steps(rivals.values(), jobs)
+            self._finish(
+                steps, {name: trains[rival.name] for name, rival in rivals.items()}, runner, failures
+            )
 
-    def _plan(self, corpora: dict[str, str]) -> tuple[Planned, Failures]:
-        planner, planned, refused = Planner(self.warehouse), {}, {}
-        # A fork waits for its parent, so it goes last, where it holds up nothing else.
-        for member in sorted(self.members, key=lambda each: each.settings.fork is not None):
-            if corpus := corpora.get(member.name):
-                with self._noting(refused, member.name):
-                    planned[member.name] = retried(partial(planner.runs_of, member, corpus, self.rivals))
-        return planned, refused
+    def _plan_in_time(self, runs: Sequence[Named]) -> tuple[dict[str, Named], dict[str, str]]:
+        planner, rivals, refused = Planner(self.warehouse), {}, Failures(self.keep_going)
+        seeds_of: dict[str, list[Named]] = defaultdict(list)
+        for run in runs:
+            seeds_of[run.plan.variant].append(run)
+        for run in runs:
+            with refused.noting(run.name):
+                rivals[run.name] = planner.rival_in_time(run, seeds_of[run.plan.variant])
+        return rivals, refused.reasons
 
-    @contextmanager
-    def _noting(self, failures: Failures, name: str) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            if not self.keep_going:
-                raise
-            failures[name] = reason(error)
-
-
-def training_steps(runs: Iterable[Named], jobs: Jobs) -> tuple[list[Step], dict[str, Step]]:
-    """A count for each distinct data, then a training for each distinct run; and the latter by name."""
-    by_id: dict[str, list[Named]] = defaultdict(list)
-    for run in runs:
-        by_id[run.plan.id].append(run)
-    counts: dict[RunData, Step] = {}
-    trains: dict[str, Step] = {}
-    for alike in by_id.values():
-        (name, plan, _), records = alike[0], {run.name: run.record for run in alike}
-        if plan.data not in counts:
-            counts[plan.data] = Step("count", plan.corpus.name, partial(plan.data.count, jobs))
-            if notice := budget_notice(plan.warehouse, plan.corpus.artefact):
-                progress.note(notice)
-        parent = plan.settings.fork and trains.get(plan.settings.fork.run)
-        needs, takes_any_gpu = (
-            [counts[plan.data], *filter(None, [parent])],
-            plan.settings.train.device in ("auto", "cuda"),
-        )
-        trains |= dict.fromkeys(
-            records, Step("train", name, partial(train_run, plan, records), needs, takes_any_gpu)
-        )
-    return [*counts.values(), *dict.fromkeys(trains.values())], trains
+    def _finish(
+        self, steps: list[Step], last: Mapping[str, Step], runner: Runner, failures: Failures
+    ) -> None:
+        """Do the steps. `last` is, by member, the one whose failure is the member's."""
+        outcomes = runner.run(steps, self.keep_going)
+        for name, step in last.items():
+            with failures.noting(name):
+                outcomes[step]()

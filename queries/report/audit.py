@@ -4,6 +4,7 @@ import altair as alt
 import polars as pl
 
 from ..database import Database
+from ..wording import signed
 from .marks import (
     BLUE,
     GREEN,
@@ -15,7 +16,6 @@ from .marks import (
     coloured,
     forest,
     levels,
-    signed,
     tips,
     toggled,
     whiskers,
@@ -48,7 +48,12 @@ def add_reliance(page: Page, database: Database, run: str, breakdowns: bool = Tr
         f"({signed(row['delta'])} nats)"
         for row in (named if len(named) else first).head(4).iter_rows(named=True)
     ]
-    page.findings.append(f"With weights frozen and one read disabled: {'; '.join(verdicts)}.")
+    page.findings.append(f"With this run's weights frozen and one read disabled: {'; '.join(verdicts)}.")
+    pooled = (
+        database.frame("from audits_over_seeds where run = ? and step = ? and seeds > 1", [run, step])
+        if breakdowns
+        else rows.clear()
+    )
     colour = coloured("mode", modes, [MODES[mode] for mode in modes])
     parts = []
     if breakdowns:
@@ -84,6 +89,13 @@ def add_reliance(page: Page, database: Database, run: str, breakdowns: bool = Tr
             rows.select("pathway", "mode", *INTERVAL, "interval_status", "verdict"),
             "A pathway is uncertain where its interval holds 0 or is withheld.",
         ),
+        Table(
+            "Over seeds",
+            pooled.select("pathway", "mode", "seeds", *INTERVAL, "verdict", "seeds_needed"),
+            "The same for the design, with intervals over seeds and documents.",
+        )
+        if len(pooled)
+        else None,
         *parts,
     )
 
@@ -126,9 +138,13 @@ def add_benefit(page: Page, database: Database, run: str, audited: bool) -> None
         return
     rows = rows.with_columns(label=pl.format("without {}, seed {}", "pathway", "seed"))
     spread = database.frame(
-        "select * exclude (run) from benefits_over_seeds where run in ?", [levels(rows, "run")]
+        "select pathway, seeds, delta, delta_low, delta_high, delta_sd, verdict, seeds_needed "
+        "from benefits_over_seeds where run in ?",
+        [levels(rows, "run")],
     )
-    colour = coloured("verdict", ["helps", "uncertain", "hurts", "no verdict"], [GREEN, GREY, RED, INK])
+    colour = coloured(
+        "verdict", ["helps", "uncertain", "hurts", "one seed", "no verdict"], [GREEN, GREY, RED, BLUE, INK]
+    )
     page.add(
         "Benefit",
         "Models retrained from the start without a pathway, on the same data, budget and seed. "
@@ -143,7 +159,9 @@ def add_benefit(page: Page, database: Database, run: str, audited: bool) -> None
                 "val loss less the whole model's",
                 tips("retrained", "verdict", *INTERVAL),
             ),
-            "Each line is one seed's paired 95% interval over documents, and says nothing of other seeds.",
+            "Each line is one seed's 95% interval over documents, coloured by the verdict of all seeds.",
         ),
-        Table("The spread over seeds", spread, "One seed has no spread; --seeds trains more."),
+        Table(
+            "The verdict over seeds", spread, "Intervals are over seeds and documents; --seeds trains more."
+        ),
     )

@@ -1,6 +1,5 @@
 """What a reader must know of a run: its caveats, settings, counts and storage."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -8,17 +7,13 @@ from typing import Any
 import polars as pl
 
 from ...warehouse.catalog import Leaks
-from ...warehouse.derived import budget_notice
 from ...warehouse.files import dotted
 from ...warehouse.outdated import has_old_probe, old_probe_notice
 from ...warehouse.relations import probes_of
 from ..database import Database
 from ..leaks import leak_caveat
+from ..wording import as_text
 from .page import Table, cell
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value)
 
 
 def old_probe_notices(database: Database, asked_for: Sequence[str]) -> Iterator[str]:
@@ -35,23 +30,6 @@ def leak_notices(database: Database, asked_for: Sequence[str]) -> Iterator[str]:
         catalog.leaks(catalog.runs[name]): name for name in reversed(asked_for)
     }
     return filter(None, (leak_caveat(name, leaks) for leaks, name in first_with.items()))
-
-
-def scale(database: Database, name: str) -> str:
-    """What a finding was seen on. It may not hold on more text, or for a larger model."""
-    catalog = database.catalog
-    run = catalog.runs[name]
-    corpus = catalog.get("corpora", run["corpus_id"])
-    text = f"{corpus['tokens']['train']:,} train tokens"
-    if run["study"] != "frequency":
-        return f"This was seen on a corpus of {text}."
-    model, blocks = run["config"]["model"], run["config"]["blocks"]["count"]
-    if run["config"]["data"]["layout"] == "blocks":
-        text = f"{blocks:,} blocks from {text}" if blocks else f"blocks from {text}"
-    passes = database.frame("select max(epoch) from stored_steps where run = ?", [name]).item() or 0
-    size = f"width {model['width']} and depth {model['layers']}"
-    seen = f"This was seen at {size}, after {passes:.3g} {'pass' if passes == 1 else 'passes'} over {text}."
-    return " ".join(filter(None, [seen, budget_notice(catalog.warehouse, corpus)]))
 
 
 def state_notices(database: Database) -> Iterator[str]:

@@ -6,6 +6,7 @@ import altair as alt
 import polars as pl
 
 from ..database import Database
+from ..wording import signed
 from .marks import (
     BEHIND,
     BLUE,
@@ -22,7 +23,6 @@ from .marks import (
     coloured,
     levels,
     quantity,
-    signed,
     stepped,
     tips,
     toggled,

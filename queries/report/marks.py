@@ -92,14 +92,6 @@ def levels(rows: pl.DataFrame, column: str) -> list[Any]:
     return rows[column].unique(maintain_order=True).to_list()
 
 
-def signed(value: float, low: float | None = None, high: float | None = None) -> str:
-    """A difference, with its interval if it has one, to as many places as show the interval's width."""
-    width = abs(value) if low is None or high is None else high - low
-    places = 2 if width >= 0.05 else 3 if width >= 0.005 else 5
-    interval = "" if low is None else f" (95% interval {low:+.{places}f} to {high:+.{places}f})"
-    return f"{value:+.{places}f}{interval}".replace("-", "−")
-
-
 def forest(
     page: Any,
     rows: pl.DataFrame,
@@ -113,13 +105,22 @@ def forest(
     """A point and its interval for each row."""
     lanes = len(levels(rows, offset)) if offset else 1
     base = page.chart(rows).encode(
-        y=alt.Y(f"{label}:N", title=None, scale=alt.Scale(domain=levels(rows, label))),
+        y=alt.Y(
+            f"{label}:N",
+            title=None,
+            scale=alt.Scale(domain=levels(rows, label)),
+            axis=alt.Axis(grid=lanes > 1, tickBand="extent"),
+        ),
         color=colour,
         tooltip=tooltip,
     )
-    base = base.encode(yOffset=f"{offset}:N") if lanes > 1 else base
+    base = (
+        base.encode(yOffset=alt.YOffset(f"{offset}:N", sort=levels(rows, offset)))
+        if offset and lanes > 1
+        else base
+    )
     return alt.layer(
         base.mark_rule(strokeWidth=2).encode(x=alt.X(f"{value}_low:Q", title=title), x2=f"{value}_high:Q"),
         base.mark_circle(size=60, opacity=1).encode(x=f"{value}:Q"),
         zero_line("x"),
-    ).properties(width=WIDTH - 130, height=len(levels(rows, label)) * (14 + 12 * lanes))
+    ).properties(width=WIDTH - 130, height=len(levels(rows, label)) * (18 + 8 * lanes))

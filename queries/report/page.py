@@ -73,12 +73,14 @@ Part = str | Figure | Table | Film | Passages
 class Section:
     title: str
     parts: list[Part]
+    folded: bool = False
 
 
 @dataclass
 class Page:
     title: str
     findings: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     sections: list[Section] = field(default_factory=list)
     steps: list[int] = field(default_factory=list)
@@ -93,9 +95,9 @@ class Page:
         self.datasets[name] = rows
         return alt.Chart(alt.NamedData(name=name))
 
-    def add(self, title: str, *parts: Part | None) -> None:
+    def add(self, title: str, *parts: Part | None, folded: bool = False) -> None:
         if kept := [part for part in parts if part]:
-            self.sections.append(Section(title, kept))
+            self.sections.append(Section(title, kept, folded))
 
     @property
     def figures(self) -> list[Figure]:

@@ -29,31 +29,16 @@ class Rivals:
     figures: FrequencyFigures
 
     @cached_property
-    def step(self) -> int:
-        """That of the verdict: the last at which val was probed, by the control too if they ever both did."""
-        figures = self.figures
-        query = (
-            "select coalesce((select max(step) from control_pairs where run = $run and split = 'val'), "
-            "(select max(step) from stored_scores where run = $run and split = 'val'))"
-        )
-        return figures.database.frame(query, {"run": figures.run}).item()
-
-    def view(self, name: str) -> pl.DataFrame:
-        query = f"select * exclude (run) from {name} where run = $run and step in $steps"
-        steps = [*self.figures.page.steps, self.step]
-        return self.figures.database.frame(query, {"run": self.figures.run, "steps": steps})
-
-    @cached_property
     def control(self) -> pl.DataFrame:
-        return self.view("versus_control").drop_nulls("val_delta")
+        return self.figures.view("versus_control").drop_nulls("val_delta")
 
     @cached_property
     def baseline(self) -> pl.DataFrame:
-        return self.view("versus_baseline")
+        return self.figures.view("versus_baseline")
 
     @cached_property
     def mixture(self) -> pl.DataFrame:
-        return self.view("versus_counts")
+        return self.figures.view("versus_counts")
 
     def table(self) -> Table | None:
         if self.baseline.is_empty():
@@ -71,9 +56,10 @@ class Rivals:
             for name, rows in rivals.items()
         )
         caption = (
-            "The run's val loss less each rival's, paired, with 95% intervals. Below zero, the run wins. The "
-            "counts are modified Kneser-Ney of order 5, from the run's own train text. Their weight in the "
-            "mixture is fitted on half of the val documents and scored on the other half, both ways round."
+            "The run's val loss less each rival's, paired, with 95% intervals over documents. Below zero, "
+            "the run wins. The counts are modified Kneser-Ney of order 5, from the run's own train text. "
+            "Their weight in the mixture is fitted on half of the val documents and scored on the other "
+            "half, both ways round."
         )
         return Table("Val loss against each rival", rows, caption, by_step=True)
 

@@ -3,13 +3,14 @@
 import numpy as np
 
 from ..database import Database
-from ..leaks import leak_finding
-from . import facts, findings, training
+from ..findings.run import finding_of
+from . import facts, training
 from .frequency import FrequencyFigures
 from .leaks import add_leaks
 from .page import Page
 from .rivals import Rivals
-from .text import Reader, add_text
+from .text import Reader, add_text, verbatim_finding
+from .verdicts import add_verdict
 
 MOST_STEPS = 16
 
@@ -30,29 +31,17 @@ def add_study(page: Page, database: Database, run: str, control: str | None, bes
             f"{MOST_STEPS} of the {len(probed):,} probe steps are drawn. The views have them all."
         )
     curves = training.loss_curves(page, database, run, control)
-    reader, leaked = Reader(database, run), list(filter(None, [leak_finding(database, run)]))
+    reader, finding = Reader(database, run), finding_of(database, run)
+    page.findings += finding.sentences
+    page.remarks += [*finding.remarks, *verbatim_finding(database, run, control)]
+    add_verdict(page, database, run)
     figures = FrequencyFigures(page, database, run, control) if page.steps else None
 
     if figures is None or figures.points.is_empty():
-        page.findings.append(
-            "There is no gap by r: that takes clean train and val targets of like r, probed at one step."
-        )
-        if figures and control:  # train may be all copies of itself, and val still clean
-            page.findings += findings.verdict(figures, Rivals(figures), control)
-        page.findings += leaked
         page.add("Training", curves)
         page.steps = []
     else:
         rivals = Rivals(figures)
-        page.findings += findings.gap_finding(figures)
-        if control:
-            page.findings += findings.verdict(figures, rivals, control)
-        page.findings += [
-            *findings.verbatim_finding(database, run, control),
-            *findings.loss_finding(rivals),
-            *leaked,
-            facts.scale(database, run),
-        ]
         page.add(
             "The gap",
             "r is how often a target's exact context occurs in the train corpus. "

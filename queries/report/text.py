@@ -1,6 +1,6 @@
 """The text behind the figures: which documents and tokens gain, and what was learnt by heart."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +11,7 @@ from ...warehouse.corpus import Corpus
 from ...warehouse.samples import origin_tokens
 from ...warehouse.vocabulary import spell
 from ..database import Database
-from .marks import signed
+from ..wording import signed
 from .page import Page, Passage, Passages, Piece, Table
 
 SHOWN_TOKENS, FEWEST_TARGETS = 160, 32  # of a passage; of a document that is ranked
@@ -46,6 +46,17 @@ class Reader:
 
 def document_name(doc: int | None, source: str | None) -> str:
     return ("A row" if doc is None else f"Document {doc:,}") + (f" of {source}" if source else "")
+
+
+def verbatim_finding(database: Database, run: str, control: str | None) -> Iterator[str]:
+    rows = {(row["run"], row["split"]): row for row in database.frame("from verbatim").to_dicts()}
+    if ours := rows.get((run, "train")):
+        others = {"the control": rows.get((control, "train")), "on val prompts": rows.get((run, "val"))}
+        beside = "; ".join(f"{name} {row['share']:.1%}" for name, row in others.items() if row)
+        yield (
+            f"It continues {ours['share']:.1%} of {ours['prompts']:,} train prompts verbatim, for "
+            f"{ours['tokens']} tokens{f' ({beside})' if beside else ''}."
+        )
 
 
 def add_text(page: Page, reader: Reader, step: int) -> None:

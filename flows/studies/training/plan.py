@@ -7,6 +7,8 @@ from typing import Any
 
 from ....models import identity
 from ....models.changes import changes
+from ....models.checking.own import HELD_ROWS
+from ....models.costs import Work, count_parameters
 from ....models.inert import essentials
 from ....models.model import LanguageModel
 from ....models.runtime import Runtime
@@ -16,6 +18,7 @@ from ....warehouse.corpus import Corpus
 from ....warehouse.files import fingerprint
 from ....warehouse.runs import corpus_facts
 from ....warehouse.store import Warehouse
+from ... import progress
 from ...config import as_config
 from .data import RunData
 
@@ -38,6 +41,9 @@ class Plan:
         if actions := {each.action for each in less.settings.interventions} & {*MEMORY_ACTIONS}:
             return replace(less, settings=less.settings.without_actions(*actions - less.sketch().actions))
         return less
+
+    def without_memory(self) -> "Plan":
+        return replace(self, settings=self.settings.without_memory())
 
     def seeded(self, seed: int) -> "Plan":
         return replace(self, settings=replace(self.settings, seed=seed, fork=None))
@@ -81,6 +87,19 @@ class Plan:
 
     def sketch(self) -> LanguageModel:
         return LanguageModel.reduced(self.resolved, self.corpus.vocab_size, self.data.text)
+
+    @cached_property
+    def costs(self) -> dict[str, float]:
+        """Those that are known before it trains."""
+        model = LanguageModel.reduced(self.resolved, self.corpus.vocab_size, self.data.text, HELD_ROWS)
+        costs, schedule = {"parameters": count_parameters(model)}, self.schedule
+        try:
+            work = Work.of(model, self.data.dataset.training, self.runtime.device)
+        except Exception as error:  # the model has passed its check, so it is torch's counter that fails
+            progress.note(f"torch cannot count this model's FLOPs: {str(error).partition(chr(10))[0]}")
+            return {**costs}
+        flops = work.flops(schedule.steps, schedule.passes(schedule.steps) * schedule.sequences)
+        return {**costs, "active_parameters": work.active_parameters, "flops": flops}
 
     def facts(self) -> dict[str, Any]:
         settings = self.settings

@@ -2,25 +2,28 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 from ....kernels.errors import GramgapError, require
 from ....models.checking.own import check_model
+from ....models.costs import count_parameters
 from ....models.runtime import Runtime
 from ....models.settings import MEMORY_ACTIONS, Settings
 from ....warehouse.corpus import Corpus
 from ....warehouse.files import differing
 from ....warehouse.layout import writer_lock
 from ....warehouse.outdated import has_old_probe, old_probe_notice
-from ....warehouse.relations import check_control, deciding_config, with_code
+from ....warehouse.relations import deciding_config, naming_rivals, with_code
 from ....warehouse.runs import checkpoints, is_finished
 from ....warehouse.store import Artefact, Warehouse
-from ...sweep import Member
+from ... import progress
+from ...sweep import Member, Rates
 from .data import RunData, data_settings
 from .estimate import estimate
 from .fork import check_fork, shared_past
 from .plan import Plan
+from .rivals import lengthened, of_equal_flops, of_equal_parameters, steps_of_equal_time
 
 NOT_IN_KEY = ("corpus", "builtin.", "data.tokens", "fork", "train.precision")
 
@@ -39,20 +42,63 @@ class Planner:
     data: dict[tuple[str, Settings], RunData] = field(default_factory=dict)
     checked: set[str] = field(default_factory=set)
     planned: dict[str, Plan] = field(default_factory=dict)
+    rivals: dict[tuple[str, str], Plan] = field(default_factory=dict)  # by kind and the run's variant
 
-    def runs_of(self, member: Member, corpus: str, with_control: bool) -> list[Named]:
-        settings, name, control = member.settings, member.name, member.control
-        check_control(name, control)
-        plan = self.plan(settings, corpus, [name, settings.fork and settings.fork.run, control])
-        said = {"control": control, "axes": member.axes}
-        runs = [
-            Named(name, self.vet(plan, name), {key: each for key, each in said.items() if each is not None})
-        ]
-        if control and with_control:
-            runs.append(
-                Named(control, self.vet(replace(plan, settings=settings.without_memory()), control), {})
+    def runs_of(self, member: Member, corpus: str, with_rivals: bool) -> list[Named]:
+        """Its run, and the rivals that can be planned before it is trained."""
+        settings, name, control = member.rates.applied(member.settings), member.name, member.control
+        record: dict[str, Any] = naming_rivals(
+            name, control, {kind: f"{name}-{kind}" for kind in member.against}
+        )
+        record |= {} if member.axes is None else {"axes": member.axes}
+        record |= {"rates": asdict(member.rates)} if member.search else {}
+        plan = self.vet(
+            self.plan(settings, corpus, [name, settings.fork and settings.fork.run, control]), name
+        )
+        rivals = {control: plan.without_memory()} if control and member.trains_control else {}
+        if "params" in member.against:
+            dense = self.rival_in_parameters(replace(plan, settings=member.settings))
+            rivals[f"{name}-params"] = replace(
+                dense, settings=Rates(member.rates.params).applied(dense.settings)
             )
-        return runs
+        if "flops" in member.against:
+            rivals[f"{name}-flops"] = self.rival_in_flops(plan)
+        vetted = [Named(rival, self.vet(each, rival), {}) for rival, each in rivals.items() if with_rivals]
+        return [Named(name, plan, record), *vetted]
+
+    def rival_in_parameters(self, run: Plan) -> Plan:
+        """One that cannot fit is refused, with its size."""
+        if ("params", run.variant) not in self.rivals:
+            rival = of_equal_parameters(run)
+            parameters, width = count_parameters(rival.sketch()), rival.settings.model.width
+            size = f"{parameters:,} parameters, at a width of {width:,}"
+            try:
+                if not is_finished(self.warehouse, rival.id):
+                    estimate(self.warehouse, rival.sketch(), rival.corpus).check()
+            except GramgapError as error:
+                raise GramgapError(
+                    f"The rival params would have {size}, and does not fit. {error}"
+                ) from error
+            progress.note(f"The rival params has {size}.")
+            self.rivals["params", run.variant] = rival
+        return self.rivals["params", run.variant].seeded(run.settings.seed)
+
+    def rival_in_flops(self, run: Plan) -> Plan:
+        if ("flops", run.variant) not in self.rivals:
+            self.rivals["flops", run.variant] = of_equal_flops(run)
+        return self.rivals["flops", run.variant].seeded(run.settings.seed)
+
+    def rival_in_time(self, run: Named, seeds: Sequence[Named]) -> Named:
+        """All seeds get one budget, from their mean time. Later seeds keep to it, so that they pool."""
+        warehouse, control = self.warehouse, run.plan.without_memory()
+        if begun := next(filter(None, (self._begun(f"{seed.name}-time") for seed in seeds)), None):
+            steps = begun["config"].get("train", {}).get("steps") or control.schedule.steps
+        else:
+            timed = [(seed.name, warehouse.named("runs", seed.record["control"])) for seed in seeds]
+            steps = steps_of_equal_time(
+                control, [(name, warehouse.named("runs", name), its) for name, its in timed]
+            )
+        return Named(f"{run.name}-time", self.vet(lengthened(control, steps), f"{run.name}-time"), {})
 
     def plan(self, settings: Settings, corpus: str, alongside: Sequence[str | None] = ()) -> Plan:
         """An automatic precision is that of the first of the runs `alongside` that has begun.

@@ -19,6 +19,7 @@ from .checkpoints import checkpointed, save
 from .data import Samples
 from .fork import shared_past
 from .plan import Plan
+from .stopwatch import Stopwatch
 
 
 def train_run(plan: Plan, names: Mapping[str, Mapping[str, Any]]) -> str:
@@ -51,8 +52,8 @@ def _train(plan: Plan, name: str, writer: RunWriter, samples: Samples) -> None:
     # Rounding depends on these, so a run that is resumed keeps the ones it began with.
     began_with = Runtime.choose(replace(settings.train, **writer.run["runtime"]))
     writer.meanwhile(partial(_store_traced, writer, plan))
-    model = plan.model()
-    writer.mark(parameters=sum(each.numel() for each in model.parameters()))
+    writer.mark(**plan.costs)
+    model, stopwatch = plan.model(), Stopwatch()
 
     def notify(text: str) -> None:
         progress.note(text)
@@ -62,9 +63,11 @@ def _train(plan: Plan, name: str, writer: RunWriter, samples: Samples) -> None:
     events: Any = checkpointed(writer, trainer, settings.train.checkpoints)
     with progress.bar(f"train {name}", steps) as update, closing(events):
         for event in events:
+            stopwatch.lap(event)
             _store(writer, event, samples)
             update(event.step, f"epoch {event.epoch:.1f}, online loss {event.online.mean:.2f}")
             if event.step == steps:
+                writer.mark(seconds=steps * stopwatch.seconds_a_step)
                 _store_occupancy(writer, steps, model)
                 if model.sources:
                     check_trained(model, plan.data.dataset.training, began_with)

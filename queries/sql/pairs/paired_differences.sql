@@ -2,21 +2,7 @@
 -- a table of (run, other, step, split, grp, unit, loss, other_loss), where `other` and `grp` are of any type.
 -- One row comes out per pair, step and `grp`, and `with_total` one more for all of them, where `is_total`.
 create macro paired_differences(paired, with_total) as table
-with by_group as (
-    select run, other, step, split, grp, unit, sum(ticks(loss) - ticks(other_loss)) as total, count(*) as n
-    from query_table(paired)
-    group by run, other, step, split, grp, unit
-),
-
-units as (
-    select
-        {run: by_group.run, other: other} as run, step,
-        {level: by_group.grp, is_total: grouping(by_group.grp) = 1} as grp,
-        split, unit, sum(total) as total, sum(n) as n
-    from by_group
-    group by by_group.run, other, step, split, unit, rollup (by_group.grp)
-    having with_total or grouping(by_group.grp) = 0
-)
+with units as (from paired_units(paired, with_total))
 
 select
     compared.run.run, compared.run.other, step, compared.grp.level as grp, compared.grp.is_total,

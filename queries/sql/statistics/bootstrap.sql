@@ -1,6 +1,6 @@
 -- The one bootstrap. `units` names a table of (run, step, grp, split, unit, total, n): the summed integer
 -- losses and the number of targets of each unit. One row comes out per (run, step, grp), with
--- 95% intervals for the val mean and for the gap.
+-- 95% intervals and standard errors for the val mean and for the gap.
 create macro bootstrap(units) as table
 with given as materialized (select run, step, grp, split, unit, total, n from query_table(units)),
 
@@ -58,7 +58,9 @@ intervals as (
     select
         run, step, grp,
         quantile_cont(val, [0.025, 0.975]) as of_val,
-        quantile_cont(gap, [0.025, 0.975]) as of_gap
+        quantile_cont(gap, [0.025, 0.975]) as of_gap,
+        stddev_samp(val order by replicate) as val_se,
+        stddev_samp(gap order by replicate) as gap_se
     from resampled
     group by run, step, grp
 ),
@@ -84,6 +86,6 @@ select
     interval_status(val_mean, effective_val) as val_status,
     val_mean - train_mean as gap, of_gap[1] as gap_low, of_gap[2] as gap_high,
     interval_status(val_mean - train_mean, effective_docs) as gap_status,
-    effective_docs
+    effective_docs, val_se, gap_se
 from estimates
 left join intervals using (run, step, grp)

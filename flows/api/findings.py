@@ -1,0 +1,24 @@
+"""The finding of a run, or of several, as the report gives it. Nothing here writes, or loads torch."""
+
+from ...kernels.errors import require
+from ...queries.database import Database
+from ...queries.findings.run import Finding, finding_of
+from ...queries.findings.standings import Standings
+from ...queries.leaks import leak_caveat
+from ...warehouse.relations import with_controls
+from ...warehouse.store import Warehouse, WarehouseLike
+
+
+def finding(*runs: str, keep_leaked: bool = False, warehouse: WarehouseLike = None) -> Finding:
+    """Its `sentences`, the `remarks` that go with them, and a `table`. Several runs are ranked."""
+    require(bool(runs), "Name at least one run. `gramgap runs` lists them.")
+    warehouse = Warehouse(warehouse)
+    database = Database(warehouse, with_controls(warehouse, runs), keep_leaked=keep_leaked)
+    catalog = database.catalog
+    for name in runs:
+        require(bool(catalog.order(catalog.runs[name])), f"{name} has no corpus. `gramgap report` draws it.")
+    if len(runs) == 1:
+        database.keep("gap_intervals")
+    found = finding_of(database, runs[0]) if len(runs) == 1 else Standings(database, runs).finding()
+    found.remarks.extend(filter(None, [leak_caveat(runs[0], catalog.leaks(catalog.runs[runs[0]]))]))
+    return found

@@ -1,0 +1,1 @@
+"""What the views say, in sentences. The terminal and the report give the same ones."""

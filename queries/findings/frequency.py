@@ -1,0 +1,79 @@
+"""Where, by r, a memory hurts, and whether it memorises."""
+
+from itertools import groupby
+
+import polars as pl
+
+from ..database import Database
+from ..wording import listed, signed
+
+SOLID_SHARE = 0.015  # of the val targets, for a bin to be quoted as the frequent end
+
+
+def harm_and_memorising(database: Database, run: str, step: int) -> str | None:
+    """Of a run whose difference from its control is the memory's."""
+    query = (
+        "from versus_control_over_seeds where run = ? and step = ? and bin != 'all' order by r_min nulls last"
+    )
+    bins = database.frame(query, [run, step]).with_columns(share=pl.col("n_val") / pl.col("n_val").sum())
+    bins = bins.drop_nulls(["r_min", "val_delta_low"])
+    if bins.is_empty():
+        return None
+    subject = "It" if bins["seeds"].max() > 1 else "In this seed it"  # type: ignore[operator]
+    return f"{subject} {', and it '.join(filter(None, [_harm(bins), _memorising(bins)]))}."
+
+
+def _harm(bins: pl.DataFrame) -> str:
+    hurt = bins.filter(pl.col("val_delta_low") > 0)
+    novel = [
+        f"{signed(row['val_delta'])} at r = 0, which is {row['share']:.0%} of val"
+        for row in bins.filter(r_min=0, r_max=0).to_dicts()
+    ]
+    aside = f" ({novel[0]})" if novel else ""
+    if hurt.is_empty():
+        return f"is not shown to hurt at any r{aside}"
+    if len(hurt) == len(bins):
+        return f"hurts at every r{aside}"
+    stretches = [
+        list(rows) for hurts, rows in groupby(bins.to_dicts(), lambda row: row["val_delta_low"] > 0) if hurts
+    ]
+    spans = [_span(rows[0]["r_min"], rows[-1]["r_max"]) for rows in stretches]
+    return f"hurts where r is {listed(spans)}{aside}"
+
+
+def _span(low: int, high: int | None) -> str:
+    return f"{low:,} or more" if high is None else f"{low:,}" if low == high else f"{low:,} to {high:,}"
+
+
+def _memorising(bins: pl.DataFrame) -> str | None:
+    for row in bins.filter(pl.col("r_min") > 0).drop_nulls("net_gap_low").head(1).to_dicts():
+        net = signed(row["net_gap"], row["net_gap_low"], row["net_gap_high"], "")
+        claim = "memorises" if row["net_gap_low"] > 0 else "is not shown to memorise"
+        return (
+            f"{claim}: at r = {row['bin']}, its gap between val and train loss is {net} against the control’s"
+        )
+    return None
+
+
+def gap_finding(database: Database, run: str, control: str | None) -> str:
+    """Of the run alone, at its last probe of both splits."""
+    bins = database.frame(
+        """
+        from gap_intervals where gap is not null and r_min > 0 and run in ($run, $control)
+        qualify step = max(step) filter (run = $run) over () order by r_min
+        """,
+        {"run": run, "control": control},
+    )
+    if (ours := bins.filter(run=run)).is_empty():
+        return "There is no gap by r: that takes clean train and val targets of like r, probed at one step."
+    rare = ours.row(0, named=True)
+    solid = pl.col("gap_low").is_not_null() & (pl.col("n_val") >= SOLID_SHARE * pl.col("n_val").sum())
+    frequent = ours.filter(solid | (pl.col("bin") == rare["bin"])).row(-1, named=True)
+    sentence = f"At step {rare['step']:,}, the gap is {signed(rare['gap'])} nats at r = {rare['bin']}"
+    if frequent["bin"] != rare["bin"]:
+        sentence += f" and {signed(frequent['gap'])} at r = {frequent['bin']}"
+    if theirs := bins.filter(pl.col("run") != run, pl.col("bin").is_in([rare["bin"], frequent["bin"]]))[
+        "gap"
+    ].to_list():
+        sentence += f"; the control’s is {' and '.join(map(signed, theirs))}"
+    return sentence + (" (probed the old way)." if rare["old_probe"] else ".")

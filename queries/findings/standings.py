@@ -1,0 +1,160 @@
+"""Several designs ranked: a sweep's, or those of any runs that the user names."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from ...warehouse.configs import SEED
+from ...warehouse.files import dotted
+from ..database import Database
+from ..leaks import leak_finding
+from ..wording import RIVALS, as_text, listed, signed
+from .run import Finding, budget_remark, scale
+
+MOST_AXES = MOST_SCALES = 4
+
+
+def label_of(values: Mapping[str, str]) -> str:
+    return ", ".join(value if key == "arm" else f"{key} = {value}" for key, value in values.items())
+
+
+@dataclass(frozen=True)
+class Standings:
+    database: Database
+    runs: Sequence[str]
+
+    @cached_property
+    def axes(self) -> dict[str, dict[str, str]]:
+        """Each run's value on its sweep's axes, or else in the few settings in which the runs differ."""
+        catalog = self.database.catalog
+        given = [catalog.records[run].get("axes") for run in self.runs]
+        if None in given:
+            configs = [dict(dotted(catalog.runs[run]["config"])) for run in self.runs]
+            differing = [
+                key
+                for key in configs[0]
+                if key != "weights"
+                and not (SEED.search(key) and key != "data.seed")
+                and any(each.get(key) != configs[0][key] for each in configs)
+            ]
+            differing = differing if len(differing) <= MOST_AXES else []
+            given = [{key: each[key] for key in differing if each.get(key) is not None} for each in configs]
+        return {
+            run: {key: as_text(value) for key, value in (values or {}).items()}
+            for run, values in zip(self.runs, given, strict=True)
+        }
+
+    @cached_property
+    def designs(self) -> pl.DataFrame:
+        """One row per design, best first: its first `run`, its `label`, and its mean last `val_loss`.
+
+        `val_targets` is the same for those whose probes are of the same clean targets.
+        """
+        rows = self.database.frame(
+            """
+            with probed as (
+                select run, sample, idx, loss from clean(stored_scores, stored_matches)
+                where split = 'val' and run in $runs qualify step = max(step) over (partition by run)
+            ),
+            of_runs as (
+                select run, nats(sum(ticks(loss)), count(*)) as loss,
+                    bit_xor(hash(text, place, nth)) as targets
+                from probed join target_places(stored_targets) using (sample, idx) group by run
+            )
+            select arg_min(run, list_position($runs, run)) as run, count(distinct id) as seeds,
+                avg(loss order by run) as val_loss, list_sort(list(distinct targets))::text as val_targets,
+                bool_and(leaks = 'left out') as is_clean
+            from of_runs join designs using (run) group by design order by val_loss, 1
+            """,
+            {"runs": list(self.runs)},
+        )
+        labels = pl.Series("label", [label_of(self.axes[run]) or run for run in rows["run"]], pl.String)
+        return rows.with_columns(labels).with_columns(
+            label=pl.when(pl.col("label").is_duplicated()).then("run").otherwise("label")
+        )
+
+    @cached_property
+    def verdicts(self) -> pl.DataFrame:
+        """Of the first run of each design, in their order."""
+        rows = self.database.frame("from verdicts")
+        return self.designs.select("run", "label").join(rows, "run", maintain_order="left_right")
+
+    def finding(self) -> Finding:
+        database, firsts = self.database, self.designs["run"].to_list()
+        scales = list(dict.fromkeys(scale(database, run) for run in firsts))
+        seen = f"This was seen {'; and '.join(sorted(scales)[:MOST_SCALES])}." if scales else None
+        remarks = [
+            *self._withheld(),
+            *(remark(database, run) for remark in (leak_finding, budget_remark) for run in firsts[:1]),
+        ]
+        sentences = [*self._counted(), *self._best(), seen]
+        return Finding(list(filter(None, sentences)), list(filter(None, remarks)), self._table())
+
+    def _counted(self) -> Iterator[str]:
+        last = self.verdicts.filter(pl.col("verdict") != "no verdict", moment="last")
+        if (controlled := last.filter(rival="control")).is_empty():
+            return
+        if (settled := controlled.filter(pl.col("seeds") > 1)).is_empty():
+            ahead = (controlled["delta"] < 0).sum()
+            yield (
+                f"One seed cannot settle whether any memory helps; {ahead} of {len(controlled)} are ahead of "
+                "their controls in it. Give the sweep seeds = [0, 1, 2]."
+            )
+            return
+        wins = last.filter(pl.col("run").is_in(settled["run"].to_list()))
+        tallies = [
+            f"{len(rows.filter(verdict='helps'))} of {len(rows)} beat {RIVALS[rival]}"
+            for rival in RIVALS
+            if len(rows := wins.filter(rival=rival))
+        ]
+        seeds = " to ".join(map(str, sorted({settled["seeds"].min(), settled["seeds"].max()})))  # type: ignore
+        yield f"Of the designs, over {seeds} seeds, {listed(tallies)}."
+        every = (
+            self.verdicts.group_by("label", maintain_order=True)
+            .agg(helps=(pl.col("verdict") == "helps").all() & (pl.col("rival") == "counts").any())
+            .filter("helps")["label"]
+        )
+        named = "; ".join(every[:MOST_SCALES]) + ("; and more" if len(every) > MOST_SCALES else "")
+        yield (
+            f"Those that help against every rival are: {named}."
+            if len(every)
+            else "None beats every rival at both its last probe and its best."
+        )
+
+    def _best(self) -> Iterator[str]:
+        """Differences from different controls cannot be ranked. Val losses of the same targets can."""
+        if self.designs.is_empty() or not self.designs["is_clean"].all():
+            return
+        if self.designs["val_targets"].n_unique() > 1:
+            yield "They were scored on different targets, so none is ranked above another."
+            return
+        best = self.designs.row(0, named=True)
+        over = f"on average over {best['seeds']} seeds" if best["seeds"] > 1 else "with one seed"
+        rows = self.verdicts.filter(run=best["run"], rival="control", moment="last")
+        against = "".join(
+            f", {signed(*row)} against its control" for row in rows["delta", "delta_low", "delta_high"].rows()
+        )
+        yield f"The lowest val loss is that of {best['label']}: {best['val_loss']:.3f} nats {over}{against}."
+
+    def _withheld(self) -> Iterator[str]:
+        rows = (
+            self.verdicts.filter(moment="last")
+            .drop_nulls("obstacle")
+            .unique(["run", "obstacle"], keep="first", maintain_order=True)
+        )
+        for label, rival, obstacle in rows["label", "rival", "obstacle"].iter_rows():
+            yield f"There is no verdict on {label} against {RIVALS[rival]}: {obstacle}."
+
+    def _table(self) -> pl.DataFrame | None:
+        """Val loss, that less the control's, and the verdict against each rival."""
+        table, last = self.designs.select("label", "val_loss"), self.verdicts.filter(moment="last")
+        if len(last):
+            table = table.join(
+                last.filter(rival="control")["label", "delta"], "label", "left", maintain_order="left"
+            )
+        for rival in (rival for rival in RIVALS if rival in last["rival"]):
+            verdicts = last.filter(rival=rival).select("label", pl.col("verdict").alias(rival))
+            table = table.join(verdicts, "label", "left", maintain_order="left")
+        return table.rename({"label": "design"}) if len(table) else None

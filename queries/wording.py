@@ -1,0 +1,40 @@
+"""Figures and lists as a sentence has them."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+RIVALS = {
+    "control": "the control",
+    "counts": "the control mixed with n-gram counts",
+    "params": "a dense model of equal parameters",
+    "flops": "the control at equal FLOPs",
+    "time": "the control at equal time",
+}
+
+
+def signed(
+    value: float, low: float | None = None, high: float | None = None, of: str = "95% interval "
+) -> str:
+    """A difference, with its interval if it has one, to as many places as show the interval's width."""
+    width = abs(value) if low is None or high is None else high - low
+    places = 2 if width >= 0.05 else 3 if width >= 0.005 else 5
+
+    def spelled(number: float) -> str:
+        return f"{number:+.{places}f}".replace("-", "−")
+
+    return spelled(value) + (
+        "" if low is None or high is None else f" ({of}{spelled(low)} to {spelled(high)})"
+    )
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def capitalised(sentence: str) -> str:
+    return sentence[:1].upper() + sentence[1:]
