@@ -1,6 +1,6 @@
 """What a model costs to train, counted on the model itself, whoever wrote it."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -68,7 +68,7 @@ def _flops(model: LanguageModel, examples: Examples) -> int:
 
 def _active_parameters(model: LanguageModel, window: Examples) -> int:
     """Of a table, only the rows that a token reads. A table that is the head too counts whole."""
-    read: Counter[Any] = Counter()
+    read: dict[Any, float] = defaultdict(float)
 
     def note(table: Any, inputs: Any, output: Tensor) -> None:
         read[table] += output.numel() / model.shape.length

@@ -15,6 +15,6 @@ def stated_costs(costs: Mapping[str, Any]) -> dict[str, float]:
     for key, value in costs.items():
         require(key in COSTS, f"There is no cost {key!r}. Choose from {', '.join(COSTS)}.")
         is_number = isinstance(value, Real) and not isinstance(value, bool) and isfinite(value)
-        require(is_number and value > 0, f"The cost {key} must be a number above zero, not {value!r}.")
+        require(is_number and float(value) > 0, f"The cost {key} must be a number above zero, not {value!r}.")
         require(COSTS[key] is float or value < 1 << 62, f"No model has {value!r} {key}.")
     return {key: COSTS[key](value) for key, value in costs.items()}

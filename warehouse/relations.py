@@ -36,7 +36,8 @@ def rivals_named(record: Mapping[str, Any]) -> dict[str, str]:
 
 def naming_rivals(name: str, control: str | None, against: Mapping[str, str] | None = None) -> dict[str, str]:
     """What the record of the run `name` says of them."""
-    check_budgets(against := against or {})
+    against = against or {}
+    check_budgets(against)
     for rival in control, *against.values():
         check_control(name, rival)
     require(bool(control) or not against, f"{name} needs a control before it can have other rivals.")

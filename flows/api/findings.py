@@ -10,7 +10,7 @@ from ...warehouse.store import Warehouse, WarehouseLike
 
 
 def finding(*runs: str, keep_leaked: bool = False, warehouse: WarehouseLike = None) -> Finding:
-    """Its `sentences`, the `remarks` that go with them, and a `table`. Several runs are ranked."""
+    """Its `sentences`, `remarks`, `advice` and `table`. Several runs are ranked."""
     require(bool(runs), "Name at least one run. `gramgap runs` lists them.")
     warehouse = Warehouse(warehouse)
     database = Database(warehouse, with_controls(warehouse, runs), keep_leaked=keep_leaked)

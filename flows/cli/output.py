@@ -79,13 +79,20 @@ def conclude(frame: "pl.DataFrame | None", report: Path, remarks: Sequence[str] 
 def conclude_with(finding: "Finding", report: Path) -> None:
     """The remarks first, so that the finding and its table are what stays on the screen."""
     for remark in finding.remarks:
-        print(printable(remark))  # unwrapped, since it may hold a command
+        print(_wrapped(remark))
     for sentence in finding.sentences:
-        print("\n" + textwrap.fill(printable(sentence), COLUMNS, break_on_hyphens=False))
+        print("\n" + _wrapped(sentence))
+    if finding.advice:
+        advice, _, command = finding.advice.partition("\n")
+        print("\n" + _wrapped(advice), *([f"  {printable(command)}"] if command else []), sep="\n")
     if finding.table is not None:
         print()
         _show_table(finding.table, COLUMNS)
     print(f"\nReport: {printable(report)}")
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(printable(text), COLUMNS, break_long_words=False, break_on_hyphens=False)
 
 
 def _show_csv(frame: "pl.DataFrame") -> None:

@@ -50,7 +50,7 @@ def _memorising(bins: pl.DataFrame) -> str | None:
         net = signed(row["net_gap"], row["net_gap_low"], row["net_gap_high"], "")
         claim = "memorises" if row["net_gap_low"] > 0 else "is not shown to memorise"
         return (
-            f"{claim}: at r = {row['bin']}, its gap between val and train loss is {net} against the control’s"
+            f"{claim}: at r = {row['bin']}, its gap between val and train loss is {net} against the control's"
         )
     return None
 
@@ -75,5 +75,5 @@ def gap_finding(database: Database, run: str, control: str | None) -> str:
     if theirs := bins.filter(pl.col("run") != run, pl.col("bin").is_in([rare["bin"], frequent["bin"]]))[
         "gap"
     ].to_list():
-        sentence += f"; the control’s is {' and '.join(map(signed, theirs))}"
+        sentence += f"; the control's is {' and '.join(map(signed, theirs))}"
     return sentence + (" (probed the old way)." if rare["old_probe"] else ".")

@@ -18,6 +18,7 @@ class Finding:
     sentences: list[str]
     remarks: list[str]
     table: pl.DataFrame | None = None  # what the sentences sum up
+    advice: str | None = None  # what would settle an open question; a command has its own line
 
 
 def finding_of(database: Database, run: str) -> Finding:
@@ -25,7 +26,7 @@ def finding_of(database: Database, run: str) -> Finding:
     control = database.catalog.control(run)
     loss, gap = _loss(database, run), gap_finding(database, run, control and control[0])
     seen = f"This was seen {scale(database, run)}"
-    remarks = [leak_finding(database, run), budget_remark(database, run)]
+    remarks, advice = [leak_finding(database, run), budget_remark(database, run)], None
     if control is None:
         sentences, table = [loss, gap, f"{seen}."], _gaps(database, run)
     elif (verdict := Verdict(database, run)).stands:
@@ -37,9 +38,12 @@ def finding_of(database: Database, run: str) -> Finding:
             harm_and_memorising(database, run, step),
         ]
         remarks, table = [*verdict.remarks(), loss, gap, *remarks], _verdicts(verdict.rows)
+        advice = verdict.advice()
     else:
         sentences, table = [verdict.claim(), loss, gap, f"{seen}."], _gaps(database, run)
-    return Finding(list(filter(None, sentences)), list(filter(None, remarks)), table if len(table) else None)
+    return Finding(
+        list(filter(None, sentences)), list(filter(None, remarks)), table if len(table) else None, advice
+    )
 
 
 def scale(database: Database, name: str) -> str:

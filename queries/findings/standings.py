@@ -100,7 +100,7 @@ class Standings:
             ahead = (controlled["delta"] < 0).sum()
             yield (
                 f"One seed cannot settle whether any memory helps; {ahead} of {len(controlled)} are ahead of "
-                "their controls in it. Give the sweep seeds = [0, 1, 2]."
+                "their controls in it. A verdict takes two seeds or more of each."
             )
             return
         wins = last.filter(pl.col("run").is_in(settled["run"].to_list()))

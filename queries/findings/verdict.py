@@ -77,9 +77,10 @@ class Verdict:
     def cost(self) -> str | None:
         """As a clause."""
         row = self.last["control"]
+        known = [cost for cost in COSTS if row[cost] and row[f"rival_{cost}"]]
         shares = [
-            f"{_times(row[cost] / row[f'rival_{cost}'])} {'its' if at else 'the control’s'} {COSTS[cost]}"
-            for at, cost in enumerate(cost for cost in COSTS if row[cost] and row[f"rival_{cost}"])
+            f"{_times(row[cost] / row[f'rival_{cost}'])} {whose} {COSTS[cost]}"
+            for cost, whose in zip(known, ["the control's", "its", "its"], strict=False)
         ]
         return f"it takes {listed(shares)}" if shares else None
 
@@ -97,7 +98,7 @@ class Verdict:
             )
         if (row["steps_saved"] or 0) > 0:
             clauses.append(
-                f"it reaches the control’s lowest loss {row['steps_saved']:,} steps "
+                f"it reaches the control's lowest loss {row['steps_saved']:,} steps "
                 f"({row['steps_saved'] / row['control_steps']:.0%}) sooner"
             )
         steps, last = (at_best["step"], at_best["rival_step"]), self.last["control"]
@@ -109,10 +110,8 @@ class Verdict:
         return capitalised("; ".join(clauses)) + "." if clauses else None
 
     def remarks(self) -> list[str]:
-        """What qualifies the claim, and what would settle it."""
-        if not self.stands:
-            return []
-        catalog, remarks = self.database.catalog, [self._settling()]
+        """What qualifies the claim."""
+        catalog, remarks = self.database.catalog, []
         if switches := catalog.differences(self.run).switches:
             remarks.append(f"The control differs in {', '.join(switches)}.")
         if "counts" not in self.last:
@@ -129,9 +128,10 @@ class Verdict:
                     f"Its gain on {RIVALS[rival]} does not hold without the passages that are copied from "
                     f"train: there the difference is {left}."
                 )
-        return list(filter(None, remarks))
+        return remarks
 
-    def _settling(self) -> str | None:
+    def advice(self) -> str | None:
+        """What would settle the claim, if it is open."""
         control = self.last["control"]
         if control["seeds"] == 1:
             return self._more_seeds(3)
@@ -164,7 +164,7 @@ class Verdict:
             or control.manifest.get("variant") not in run["retrains"].values()
         ):
             options.append(f"--control {shlex.quote(rivals['control'])}")
-        return f"To settle it: gramgap run --again {name} --name {name} {' '.join(options)}"
+        return f"To settle it:\ngramgap run --again {name} --name {name} {' '.join(options)}"
 
 
 def _delta(row: Row, of: str = "") -> str:

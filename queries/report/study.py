@@ -33,7 +33,11 @@ def add_study(page: Page, database: Database, run: str, control: str | None, bes
     curves = training.loss_curves(page, database, run, control)
     reader, finding = Reader(database, run), finding_of(database, run)
     page.findings += finding.sentences
-    page.remarks += [*finding.remarks, *verbatim_finding(database, run, control)]
+    page.remarks += [
+        *filter(None, [finding.advice]),
+        *finding.remarks,
+        *verbatim_finding(database, run, control),
+    ]
     add_verdict(page, database, run)
     figures = FrequencyFigures(page, database, run, control) if page.steps else None
 

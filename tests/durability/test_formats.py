@@ -79,7 +79,7 @@ def test_a_run_of_format_1_is_marked_wherever_its_gap_is_shown(old):
     with pytest.warns(match=REMEDY):
         api.sql("from gap_by_frequency", runs=["study"])
     page = compose(old, ["study"], "")
-    assert "probed the old way" in page.findings[0] and REMEDY in page.notices[0]
+    assert "probed the old way" in page.findings[2] and REMEDY in page.notices[0]
     assert b"probed the old way" in next(page.pictures("svg"))[1]
     assert REMEDY in compose(old, ["imported", "study"], "").notices[0]
 
@@ -91,7 +91,7 @@ def test_reanalysis_gives_format_1_its_matches_and_baselines(old):
     with pytest.raises(api.GramgapError, match=r"gramgap reanalyze study$"):
         api.compare("study", by="match")
     page = compose(old, ["study"], "")
-    assert "There is no verdict" in page.findings[1] and "leaks unchecked" in page.stamp
+    assert "There is no verdict" in page.findings[0] and "leaks unchecked" in page.stamp
 
     api.reanalyze()
     assert api.sql(

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from support import SOURCE, every_key, ingest_ids, own_memory, rows_of, small
+from verdicts.made_up import false_share
 
 from gramgap.flows import api
 from gramgap.flows.api import recorder
@@ -115,6 +116,8 @@ CHANGES |= {
     "train.optimizer": ("muon", {}),
     "train.muon_lr": (0.1, {"train.optimizer": "muon"}),
     "train.cooldown": (1, {}),
+    "train.memory_rate": (2, {}),
+    "probe.for_search": (True, {"probe.sequences": 4}),
     "tables.per_layer": (True, LAYERED),
     "tables.width": (4, {}),
     "tables.scale": (0.1, {}),
@@ -291,8 +294,16 @@ def no_figure_depends_on_a_query_s_words(store, folder):
 def no_verdict_rests_on_copied_text(store, folder):
     train, val = np.random.default_rng(0).integers(64, size=(2, 60, 100))
     ingest_ids(folder, "leaky", train, [*val[:30], *train[:, 10:]])
-    api.train_with_control(small(corpus="leaky", probe__sequences=1000, train__epochs=6), "a")
-    assert api.sql("select verdict from benefits").item() == "hurts"
+    for seed in range(3):
+        api.train_with_control(
+            small(corpus="leaky", probe__sequences=1000, train__epochs=6, seed=seed), f"a{seed}"
+        )
+    query = "select verdict from benefits union select verdict from verdicts where moment = 'last'"
+    assert set(api.sql(query)["verdict"]) == {"hurts"}
+
+
+def like_designs_are_seldom_told_apart(store, folder):
+    assert false_share(store, 3, 3, 0.5, trials=200) < 0.1
 
 
 def a_memory_that_sees_its_target_is_refused(store, folder):
@@ -319,11 +330,16 @@ def from_the_trace(definitions=database.definitions):
     return definitions() | {"counted_losses": "create view counted_losses as select * from trace"}
 
 
+def over_documents_alone(definitions=database.definitions):
+    return definitions() | {"margin": "create macro margin(seed, documents, seeds) as 1.96 * sqrt(documents)"}
+
+
 def forgetful(*arguments, facts=plan.corpus_facts):
     return facts(*arguments) | {"seed": None}
 
 
 BREAKS = [
+    (like_designs_are_seldom_told_apart, database, "definitions", over_documents_alone),
     (a_memory_that_sees_its_target_is_refused, checks, "first_leak", lambda *_: None),
     (no_verdict_rests_on_copied_text, Passages, "copied", lambda self, _: self.places < 0),
     (no_figure_depends_on_the_probe_s_size, sampling, "sample_documents", with_other_contexts),

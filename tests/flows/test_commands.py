@@ -49,7 +49,7 @@ def test_the_wheel_is_whole_and_runs_the_flow_from_another_folder(tmp_path):
     assert not re.search("Traceback|WARNING|ERROR|Warning", done.stderr)
     assert done.stdout.endswith(f"Report: {tmp_path}/gramgap-data/reports/tiny.html\n")
     rare = api.headline("tiny", warehouse=tmp_path / "gramgap-data").filter(bin="1").row(0, named=True)
-    assert rare["gap"] > 0.5 > abs(rare["control_gap"]) and f"{rare['gap']:.4f}" in done.stdout
+    assert rare["gap"] > 0.5 > abs(rare["control_gap"]) and f"the gap is {rare['gap']:+.2f}" in done.stdout
 
 
 def test_results_print_in_every_format_and_text_stays_text(store):

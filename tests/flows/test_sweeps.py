@@ -19,7 +19,7 @@ def test_a_sweep_shares_controls_survives_a_failure_and_redoes_only_what_is_miss
     assert len(result.table) == 4 and len(store.ids("runs")) == 4 + 2 + 1  # runs, controls, one baseline
     assert sorted(api.sql("select seeds from outcomes_over_seeds")["seeds"]) == [1, 2, 2, 2]
     page = result.report.read_text()
-    assert "of 4 beat no memory mixed with" in page
+    assert "of 2 beat the control mixed with" in page
     assert "against tables.rows" in page and "2147483648,seed=1 failed" in page
 
     trained, train = [], training._train

@@ -138,22 +138,22 @@ def test_text_that_ends_in_runs_of_one_token_is_not_padding(store, tmp_path):
 @pytest.mark.parametrize(
     ("theirs", "opening", "ending"),
     [
-        ({"memory": None}, "The memory beats", "The control differs in memory."),
-        ({"memory": "baseline"}, "The memory beats", "The control differs in memory."),
+        ({"memory": None}, "One seed", "The control differs in memory."),
+        ({"memory": "baseline"}, "One seed", "The control differs in memory."),
         ({"memory": False, "width": 32}, "There is no verdict", "also differ in width."),
         ({"memory": False, "dropout": 0}, "There is no verdict", "also differ in dropout."),
         ({"model": "small"}, "There is no verdict", "also differ in model."),
-        ({"model": "baseline"}, "The memory beats", "The control differs in model."),
-        ({"memory": False, "slots": 0}, "The memory beats", "The control differs in memory, slots."),
-        ({"memory": False, "seed": 0}, "There is no verdict", "also differ in seed."),
+        ({"model": "baseline"}, "One seed", "The control differs in model."),
+        ({"memory": False, "slots": 0}, "One seed", "The control differs in memory, slots."),
+        ({"memory": False, "seed": 0}, "One seed", "The control differs in memory."),
     ],
 )
 def test_a_verdict_names_how_the_control_differs(rows, store, theirs, opening, ending):
     config = {"memory": "ngram", "width": 64, "seed": 1, "dropout": 0.1, "model": "large", "slots": 8}
     record("a", rows, config=config | {"logging_dir": "9:00"}, control="b", memory_keys=["slots"])
     record("b", rows, shift=0.5, config=config | theirs | {"logging_dir": "9:30"})
-    verdict = compose(store, ["a"], "a").findings[1]
-    assert verdict.startswith(opening) and verdict.endswith(ending)
+    page = compose(store, ["a"], "a")
+    assert page.findings[0].startswith(opening) and ending in " ".join(page.findings + page.remarks)
 
 
 def test_a_run_is_not_its_own_control(rows):

@@ -39,7 +39,7 @@ def import_pair(folder, corpus, name="run"):
 
 def findings(store, run="run", **options):
     page = compose(store, [run], "", **options)
-    return " ".join([*page.findings, *page.notices, page.stamp])
+    return " ".join([*page.findings, *page.remarks, *page.notices, page.stamp])
 
 
 def test_copies_in_val_change_no_figure(store, tmp_path):
@@ -56,25 +56,7 @@ def test_copies_in_val_change_no_figure(store, tmp_path):
     assert api.sql("select count(*) from losses where leaked", runs=["leaky"]).item() == COPIES * LENGTH
     by_leaked = api.compare("leaky", by="leaked")
     assert by_leaked["val_delta"].to_list() == pytest.approx([0, -3], abs=0.01)
-    assert (
-        "Whether the memory helps is uncertain" in (said := findings(store, "leaky"))
-        and "40 of 100 probed val" in said
-    )
-
-
-@pytest.mark.parametrize(
-    ("loss", "claim"), [(3.0, "The memory helps"), (5.5, "The memory beats its control")]
-)
-def test_a_memory_helps_only_if_it_beats_the_counts_too(store, tmp_path, loss, claim):
-    corpus = ingest_leaky(tmp_path, copies=0)  # counts score about ln 64, or 4.2
-    for name, control, each in ("plain", None, 6.0), ("run", "plain", loss):
-        with api.Recorder(name, corpus, control=control) as recorder:
-            for split in "train", "val":
-                rows = corpus.split(split).tokens.reshape(-1, LENGTH)
-                recorder.probe(1, split, rows[:, :-1], rows[:, 1:], np.full((len(rows), LENGTH - 1), each))
-    assert (
-        claim in (said := findings(store)) and ("It is worth its" if loss == 3 else "not worth its") in said
-    )
+    assert "One seed cannot settle" in (said := findings(store, "leaky")) and "40 of 100 probed val" in said
 
 
 def test_keeping_them_gives_the_plain_figures_with_a_label_and_no_verdict(store, tmp_path):
@@ -82,7 +64,7 @@ def test_keeping_them_gives_the_plain_figures_with_a_label_and_no_verdict(store,
     kept = api.sql("select val_delta, leaks from outcomes", runs=["run"], keep_leaked=True)
     assert kept.row(0) == (pytest.approx(-1.2, abs=0.01), "kept")
     said = findings(store, keep_leaked=True)
-    assert "There is no verdict on the memory" in said and "leaks kept" in said and "worth" not in said
+    assert "There is no verdict on the memory" in said and "leaks kept" in said
     assert api.headline("run", keep_leaked=True)["note"].str.contains("leaks kept").all()
     assert gramgap("report", "run", "--keep-leaked").endswith("run.with-leaks.html\n")
     printed = json.loads(gramgap("compare", "run", "--keep-leaked", "--format", "json"))
@@ -101,7 +83,7 @@ def test_too_few_clean_documents_give_no_verdict(store, tmp_path, clean, cause):
 def test_train_that_is_all_duplicates_has_no_gap_but_still_a_verdict(store, tmp_path):
     train, val = np.random.default_rng(0).integers(64, size=(2, 60, LENGTH))
     import_pair(tmp_path, ingest_ids(tmp_path, "twice", [*train, *train], val))
-    assert "no gap by r" in (said := findings(store)) and "Whether the memory helps is uncertain" in said
+    assert "no gap by r" in (said := findings(store)) and "One seed cannot settle" in said
 
 
 def test_the_report_shows_the_train_text_that_is_copied(store, tmp_path):
@@ -193,11 +175,12 @@ def test_a_gain_on_the_copied_passages_of_clean_documents_is_no_gain(store, tmp_
     train, val = np.random.default_rng(0).integers(64, size=(2, 120, LENGTH))
     val[:, :40] = train[:, :40]
     ingest_ids(tmp_path, "partly", train, val)
-    api.train_with_control(small(corpus="partly", probe__sequences=1000, train__epochs=2), "a")
+    api.run(small(corpus="partly", probe__sequences=1000, train__epochs=2), "a", seeds=3)
     assert api.sql("select leaked_docs from leakage where split = 'val'", runs=["a"]).item() == 0
-    assert api.compare("a")["val_delta_high"].item() < 0
-    assert "but without the passages that are copied from train it is +" in findings(store, "a")
-    assert api.sql("select verdict from benefits").item() == "uncertain"
+    row = api.sql("from verdicts", runs=["a"]).row(0, named=True)
+    assert row["delta_high"] < 0 and row["verdict"] == "uncertain"
+    assert "the passages that are copied from train: there the difference is +" in findings(store, "a")
+    assert set(api.sql("select verdict from benefits")["verdict"]) == {"uncertain"}
 
 
 def test_runs_with_different_leaks_are_compared_on_what_is_clean_for_both(store, tmp_path):
@@ -223,7 +206,7 @@ def test_the_verdict_is_of_the_last_val_probe(store):
                 recorder.probe(
                     step, split, rows[:, :-1], rows[:, 1:], np.full((len(rows), 23), losses[step - 1])
                 )
-    assert "does not help: val loss is +1.0" in (said := findings(store)) and "at step 2" in said
+    assert "val loss is +1.0" in (said := findings(store)) and "at step 2" in said
 
 
 def test_rows_too_short_to_show_a_leak_say_so(store, tmp_path):

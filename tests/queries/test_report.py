@@ -113,6 +113,7 @@ def test_a_comparison_says_how_its_runs_differ(store, monkeypatch):
     api.train(small(data__tokens=3000), "c")
     assert "These runs differ in their corpus" in api.report("a", "c").read_text()
     with opened(api.report("a", "b")) as page:
+        page.click("text=Each run and its curves >> nth=-1")
         text = page.inner_text("body")
         assert "differ in their passes" in text and "differ in their corpus" not in text
         assert (

@@ -1,0 +1,186 @@
+"""Costs, the rivals of equal cost, further seeds and the search, on models that are really trained."""
+
+import shlex
+
+import pytest
+from support import ROOT, SOURCE, gramgap, own_memory, plan_of, small, small_toml
+
+from gramgap.flows import api
+from gramgap.flows.studies.search import SEED
+from gramgap.flows.studies.training import running
+from gramgap.flows.studies.training.rivals import of_equal_parameters
+from gramgap.models.costs import count_parameters
+
+
+@pytest.fixture
+def trained(monkeypatch):
+    """The names of the runs that are trained from now on."""
+    names, train = [], running._train
+    monkeypatch.setattr(
+        running, "_train", lambda plan, name, *rest: names.append(name) or train(plan, name, *rest)
+    )
+    return names
+
+
+def test_costs_are_those_worked_out_by_hand(store):
+    api.train_with_control(small(model__backbone="modern"), "a")
+    ours, control = api.sql("from costs", runs=["a", "a-control"]).to_dicts()
+    width, length, ids = 16, 16, 48
+    assert control["parameters"] == 12 * width**2 + 2 * ids * width
+    assert control["active_parameters"] == 12 * width**2 + ids * width + width
+    tokens = 2 * store.named("corpora", "small")["tokens"]["train"]
+    assert (
+        control["flops"] == 6 * (12 * width**2 + ids * width + 2 * length * width) * tokens == ours["flops"]
+    )
+    assert ours["parameters"] == sum(each.numel() for each in api.load("a").parameters())
+    assert ours["active_parameters"] - control["active_parameters"] == 2 * width
+    assert 0 < control["seconds"] < 60
+
+
+@pytest.mark.parametrize(
+    ("init", "read", "a_token", "a_step"),
+    [
+        ("self.net = nn.LSTM(16, 16, batch_first=True)", "self.net(hidden)[0]", 6 * 8 * 16**2, 0),
+        ("self.net = nn.Parameter(torch.eye(16))", "hidden @ (self.net @ self.net)", 6 * 16**2, 6 * 16**3),
+    ],
+    ids=["recurrent", "a product of weights"],
+)
+def test_the_flops_of_any_memory_are_counted(store, tmp_path, init, read, a_token, a_step):
+    plan = plan_of(store, own_memory(tmp_path, read, init=init))
+    more = plan.costs["flops"] - plan.without_memory().costs["flops"]
+    tokens = 2 * store.named("corpora", "small")["tokens"]["train"]
+    assert more == pytest.approx(a_token * tokens + a_step * plan.schedule.steps, rel=0.02)
+
+
+@pytest.mark.parametrize("backbone", ["gpt2", "modern"])
+@pytest.mark.parametrize("rows", [64, 4096, 1 << 20])
+def test_the_dense_rival_has_as_many_parameters_and_few_more(store, backbone, rows):
+    plan = plan_of(store, small(model__backbone=backbone, tables__rows=rows))
+    rival = of_equal_parameters(plan)
+    assert (
+        1 <= count_parameters(rival.sketch()) / count_parameters(plan.sketch()) < (1.4 if rows == 64 else 1.1)
+    )
+    assert not rival.settings.active
+
+
+def test_a_rival_that_cannot_fit_is_refused_with_its_size_before_anything_trains(store, monkeypatch):
+    from gramgap.flows.studies.training import estimate
+
+    monkeypatch.setattr(estimate, "available_memory", lambda: 1.4e9)
+    with pytest.raises(
+        api.GramgapError, match=r"rival params would have 3\d,\d{3},\d{3} parameters.*GB of memory"
+    ):
+        api.run(small(tables__rows=1 << 20), "a", against=["params"])
+    assert not store.ids("runs")
+
+
+def test_each_rival_gets_its_budget_and_more_seeds_reuse_the_runs(store, trained):
+    settings, rivals = small(matrices__d=True, tables__rows=256, train__warmup=4), ["params", "flops", "time"]
+    api.run(settings, "a", against=rivals)
+    assert set(api.sql("select verdict from verdicts")["verdict"]) <= {"one seed", "no verdict"}
+    trained.clear()
+    command = shlex.split(api.finding("a").advice.partition("gramgap ")[2])
+    assert command == ["run", "--again", "a", "--name", "a", "--seeds", "3", "--against", "params,flops,time"]
+    api.run(settings, "a", seeds=2, against=rivals)
+    assert "a-seed1" in trained and all(name.startswith("a-seed1") for name in trained)
+
+    printed = gramgap(*command)
+    last = {
+        row["rival"]: row for row in api.sql("from verdicts where moment = 'last'", runs=["a"]).to_dicts()
+    }
+    assert list(last) == ["control", "counts", *rivals] and {row["seeds"] for row in last.values()} == {3}
+    assert 1 <= last["params"]["rival_parameters"] / last["params"]["parameters"] < 1.2
+    assert last["flops"]["rival_flops"] == pytest.approx(last["flops"]["flops"], rel=0.06)
+    ours, control = api.sql("select seconds from costs", runs=["a", "a-control"])["seconds"]
+    assert last["time"]["rival_step"] == pytest.approx(14 * max(ours / control, 1), abs=1)
+    longer = api.settings_of("a-flops").train
+    assert longer.warmup == round(4 * longer.steps / 14) and longer.steps > 14
+
+    *lines, _ = printed[printed.index("Over 3 seeds") :].splitlines()
+    assert max(map(len, lines)) <= 100 and f"{last['flops']['delta']:.4f}" in lines[-3]
+    compared = api.compare("a", "flops").row(0, named=True)
+    assert compared["rival_step"] == longer.steps and "train.steps" in compared["differs"]
+
+
+def test_a_stored_control_is_trained_again_for_each_seed(store, trained):
+    api.train(small().without_memory(), "plain")
+    api.run(small(), "a", seeds=2, control="plain")
+    assert sorted(trained) == ["a", "a-seed1", "plain", "plain-seed1"]
+    query = "select seeds, obstacle from verdicts where rival = 'control' and moment = 'last'"
+    assert api.sql(query, runs=["a"]).row(0) == (2, None)
+    api.run(small(model__width=32), "wide", control="plain")
+    assert api.sql(query, runs=["wide"]).row(0) == (1, "the two also differ in model.width")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"seeds": 0}, "from 1 to 100"),
+        ({"against": ["size"]}, "no rival 'size'"),
+        ({"control": "nobody"}, "no run named 'nobody'"),
+        ({"control": "a"}, "its own control"),
+    ],
+)
+def test_a_bad_request_is_refused(store, options, cause):
+    with pytest.raises(api.GramgapError, match=cause):
+        api.run(small(), "a", **options)
+
+
+def test_audits_and_benefits_pool_their_seeds(store):
+    api.train_with_control(small(), "a")
+    assert api.sql("select verdict from benefits").item() == "one seed"
+    api.audit("a", ["bigram"], seeds=3)
+    api.retrain("a", ["tables"], 3)
+    for pooled, each in ("audits_over_seeds", "audits"), ("benefits_over_seeds", "benefits"):
+        row, deltas = (
+            api.sql(f"from {pooled}", runs=["a"]).row(0, named=True),
+            api.sql(f"from {each}")["delta"],
+        )
+        assert (row["seeds"], row["delta"]) == (3, pytest.approx(deltas.mean()))
+        assert row["delta_low"] < deltas.min() and row["verdict"] in ("relied on", "helps")
+
+
+def test_a_search_uses_no_document_and_no_seed_of_the_verdict(store, tmp_path, trained):
+    api.synthetic_corpus("more", api.MarkovSource(32, 2, 3, documents=900, length=SOURCE.length))
+    head = 'seeds = [0, 1]\nagainst = ["params"]\nsearch = [0.001, 3]\n'
+    (path := tmp_path / "s.toml").write_text(head + small_toml())
+    sweep = api.read_sweep(path, {"corpus": "more", "probe.sequences": 32, "tables.rows": 256}, "s")
+    result = api.sweep(sweep)
+    trials = [name for name in trained if ".search-" in name]
+    assert not result.failures and len(trials) == 3 * 2 and len(trained) == 6 + 2 * 3
+
+    def documents(runs):
+        return set(api.sql("select distinct doc from losses where split = 'val'", runs=runs)["doc"])
+
+    assert len(documents(trials)) >= 20 and not documents(trials) & documents(list({*trained} - {*trials}))
+    assert set(api.sql("select seed from runs", runs=trials)["seed"]) == {SEED}
+    run, control, dense = (
+        api.settings_of(f"s.seed=1{suffix}").train for suffix in ("", "-control", "-params")
+    )
+    assert (run.lr, run.memory_rate, control.lr, dense.lr) == pytest.approx((0.009, 3, 0.009, 0.009))
+    assert set(api.sql("select obstacle from verdicts")["obstacle"]) == {None}
+    assert "The rates that the search chose" in result.report.read_text()
+    trained.clear()
+    assert not api.sweep(sweep).failures and not trained
+    assert len(api.reanalyze()) == 2
+
+    crowded = api.sweep(api.read_sweep(path))
+    assert all("leaves alone" in why for why in crowded.failures.values()) and len(crowded.failures) == 2
+
+
+def test_a_sweep_over_tokens_draws_each_verdict_against_scale(store, tmp_path):
+    (path := tmp_path / "s.toml").write_text(
+        f"seeds = [0, 1]\n{small_toml()}\n[grid]\ndata.tokens = [2000, 4000]"
+    )
+    assert "Each verdict against scale" in api.sweep(api.read_sweep(path)).report.read_text()
+
+
+@pytest.mark.parametrize("name", ["league", "league-gpu"])
+def test_the_league_has_every_built_in_memory(name):
+    from gramgap.models.designs import built_in
+
+    members = api.read_sweep(ROOT / "sweeps" / f"{name}.toml").members
+    assert {name for member in members for name in member.settings.active} == {*built_in("memories")}
+    assert {(each.against, len(each.search), each.settings.model.backbone.use) for each in members} == {
+        (("params", "flops", "time"), 3, "modern")
+    }
