@@ -7,7 +7,7 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint const
 install: .venv/installed
 
 demo: .venv/installed
-	$(BIN)/gramgap run configs/demo.toml --seeds 3 --name demo-small
+	$(BIN)/gramgap run examples/demo.toml --seeds 3 --name demo-small
 
 test: .venv/installed-dev
 	$(BIN)/ruff check

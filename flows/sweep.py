@@ -23,7 +23,7 @@ MOST_RUNS = 10_000
 
 @dataclass(frozen=True)
 class Rates:
-    """The factors that a search chose for some learning rates."""
+    """Factors on some learning rates, as a search chooses them."""
 
     backbone: float = 1.0  # of the run, its control, and the rivals in FLOPs and time
     memory: float = 1.0
@@ -46,6 +46,7 @@ class Member:
     settings: Settings
     control: str | None = None
     axes: Mapping[str, Any] | None = None
+    first_seed: str | None = None  # the name of its design's first run
     trains_control: bool = True  # as the run less its memory; or else the control is some other run
     against: tuple[str, ...] = ()  # its rivals of equal budget
     search: tuple[float, ...] = ()  # the factors to try on its learning rates
@@ -84,7 +85,7 @@ def read_sweep(file: str | Path, changes: Mapping[str, Any] | None = None, name:
         size <= MOST_RUNS, f"{file} asks for {size:,} runs, and a sweep may have {MOST_RUNS:,}. Split it."
     )
 
-    base, members, controls = [beside(file, table), changes or {}], {}, {}
+    base, members, controls, firsts = [beside(file, table), changes or {}], {}, {}, {}
     for (arm, own), values in product((arms or {None: {}}).items(), product(*grid.values())):
         point, own = dict(zip(grid, values, strict=True)), dict(dotted(own))
         require(not own.keys() & point.keys(), f"{file}: the arm {arm} sets a key that the grid sweeps.")
@@ -100,7 +101,10 @@ def read_sweep(file: str | Path, changes: Mapping[str, Any] | None = None, name:
         axes = ({} if arm is None else {"arm": arm}) | {
             key: value for key, value in point.items() if key != "seed"
         }
-        members[run] = Member(run, settings, control, axes, against=against if control else (), search=search)
+        first = firsts.setdefault(fingerprint(axes), run)
+        members[run] = Member(
+            run, settings, control, axes, first, against=against if control else (), search=search
+        )
     refuse_inert(preset, [member.settings for member in members.values()])
     return Sweep(name, list(members.values()))
 

@@ -9,6 +9,10 @@ class ReadError(GramgapError, OSError):
     """A file could not be read, perhaps only for a moment."""
 
 
+class DivergedError(GramgapError):
+    """Training gave a loss that is not a number."""
+
+
 def require(condition: bool, message: str) -> None:
     if not condition:
         raise GramgapError(message)

@@ -65,5 +65,5 @@ def _found(*patterns: str) -> str:
 _language_model = _found(
     "models/*.py", "models/backbones/*.py", "models/memories/*.py", "kernels/rows.py", "kernels/softmax.py"
 )
-LANGUAGE_MODEL = Code(2, "2d0e8405cec8", _language_model)
+LANGUAGE_MODEL = Code(2, "ce8477e628c0", _language_model)
 CURRICULUM = Code(1, "e23cfd29d23e", _found("models/curriculum/*.py"))

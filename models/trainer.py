@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..kernels.errors import require
+from ..kernels.errors import DivergedError
 from . import devices
 from .building import rows_in
 from .compiling import Scorer, is_worth_compiling
@@ -86,13 +86,13 @@ class Trainer:
                 Scores.gather(traced) if traced else None,
                 probes,
             )
-            require(
-                all(
-                    isfinite(each.mean) for each in (event.online, event.val_trace, *probes.values()) if each
-                ),
-                f"The loss is no longer a number at step {step:,}. Lower train.lr or the memory's rate, or "
-                "add train.warmup.",
-            )
+            if not all(
+                isfinite(each.mean) for each in (event.online, event.val_trace, *probes.values()) if each
+            ):
+                raise DivergedError(
+                    f"The loss is no longer a number at step {step:,}. Lower train.lr or the memory's rate, "
+                    "or add train.warmup."
+                )
             yield event
 
     def _until_next_intervention(self, spread: Spread) -> Iterator[Step]:

@@ -51,6 +51,7 @@ class Database:
         self._sources = Sources(self.catalog).by_name()
         self._definitions = definitions() | bin_definitions(bins)
         self._created: set[str] = set()
+        self._kept: set[str] = set()
         self._spill = tempfile.TemporaryDirectory(prefix="gramgap-")
         self.connection = duckdb.connect(
             config={
@@ -93,8 +94,9 @@ class Database:
 
     def keep(self, *views: str) -> None:
         """Compute views once, for all the queries that follow."""
-        for view in views:
-            self.frame(f"create table if not exists kept_{view} as from {view}")
+        for view in (view for view in views if view not in self._kept):
+            self._kept.add(view)
+            self.frame(f"create table kept_{view} as from {view}")
             self.connection.execute(f"create or replace view {view} as from kept_{view}")
 
     def _explain(self, error: Exception) -> str:

@@ -14,7 +14,11 @@ RIVALS = {
 
 
 def signed(
-    value: float, low: float | None = None, high: float | None = None, of: str = "95% interval "
+    value: float,
+    low: float | None = None,
+    high: float | None = None,
+    of: str = "95% interval ",
+    unit: str = "",
 ) -> str:
     """A difference, with its interval if it has one, to as many places as show the interval's width."""
     width = abs(value) if low is None or high is None else high - low
@@ -23,9 +27,8 @@ def signed(
     def spelled(number: float) -> str:
         return f"{number:+.{places}f}".replace("-", "−")
 
-    return spelled(value) + (
-        "" if low is None or high is None else f" ({of}{spelled(low)} to {spelled(high)})"
-    )
+    interval = "" if low is None or high is None else f" ({of}{spelled(low)} to {spelled(high)})"
+    return spelled(value) + unit + interval
 
 
 def as_text(value: Any) -> str:

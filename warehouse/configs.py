@@ -8,6 +8,8 @@ from typing import Any
 from .files import differing, dotted
 
 SEED = re.compile(r"(^|[._-])seed$")
+# Scoring one model again from another of these makes no further seed of its design.
+SEED_OF_SCORING = re.compile(r"(^|[._-])(eval\w*|val\w*|test|probe|sampl\w+|gen\w*)[._-]seed$")
 MEMORY = re.compile(r"(^|[._-])(mem|memor(y|ies)|tables?|hash(es)?|rows|matrices|\w*grams?)($|[._-])")
 # Where a run writes and what it is called, which decide no loss.
 BOOKKEEPING = re.compile(
@@ -35,7 +37,9 @@ def split_seeds(config: Mapping[str, Any]) -> tuple[dict[str, Any], list[Any]]:
     """The design, and the values of its seeds."""
     stated = deciding(config)
     design = {key: value for key, value in stated.items() if not SEED.search(key)}
-    return design, [value for key, value in stated.items() if key not in design]
+    return design, [
+        value for key, value in stated.items() if key not in design and not SEED_OF_SCORING.search(key)
+    ]
 
 
 def split_differences(

@@ -7,6 +7,7 @@ from .store import Artefact
 
 T = TypeVar("T")
 
+COSTS_SINCE = 4  # the format
 # Before format 3, a run had these two memories.
 MEMORIES_BEFORE_3 = "tables", "matrices"
 # A run that does not state one of these was trained before it existed, and so at this value.

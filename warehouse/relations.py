@@ -15,6 +15,7 @@ from .store import Artefact, Warehouse, check_name
 # What decides no loss, or is compared by what it resolves to.
 BOOKKEEPING = ("corpus", "builtin.", "data.tokens", "fork", "probe.", "train.checkpoints", "train.precision")
 FROM_ELSEWHERE = "recorded", "imported"  # their configs are the user's own
+MOST_SEEDS = 100
 BUDGETS = "params", "flops", "time"  # the rivals that are given as much of something as the run had
 
 
@@ -105,23 +106,33 @@ def _whole_runs(warehouse: Warehouse) -> Iterator[tuple[str, dict[str, Any], Art
 def stated_variants(warehouse: Warehouse) -> dict[str, str]:
     """By name, what runs from elsewhere whose configs differ only in their seed have in common.
 
-    Two that state the very same seed too must differ in something unstated. Then only their names can tell.
+    Two finished ones that state the very same seed too must differ in something unstated. Then only their
+    names can tell.
     """
     designs: dict[str, dict[str, list[Any]]] = defaultdict(dict)
+    finished = set()
     for name, record, run in _whole_runs(warehouse):
-        if run.manifest.get("study") in FROM_ELSEWHERE:
-            design, seeds = split_seeds(run["config"])
-            if seeds:
-                designs[fingerprint(run["corpus_id"], run["order"], design, "control" in record)][name] = (
-                    seeds
-                )
+        design, seeds = (
+            split_seeds(run["config"]) if run.manifest.get("study") in FROM_ELSEWHERE else ({}, [])
+        )
+        if seeds:
+            designs[fingerprint(run["corpus_id"], run["order"], design, "control" in record)][name] = seeds
+            finished |= {name} if run["state"] == "finished" else set()
     variants = {}
     for design, runs in designs.items():
-        repeated = len(set(map(fingerprint, runs.values()))) < len(runs)
+        stated = [fingerprint(seeds) for name, seeds in runs.items() if name in finished]
         for name, seeds in runs.items():
-            stem = [part if part not in map(str, seeds) else None for part in re.split(r"(\d+)", name)]
-            variants[name] = fingerprint(design, stem if repeated else None)
+            variants[name] = fingerprint(
+                design, _less_seed(name, seeds) if len({*stated}) < len(stated) else None
+            )
     return variants
+
+
+def _less_seed(name: str, seeds: Sequence[Any]) -> list[str]:
+    """Its parts, less the last number that is one of its seeds."""
+    parts = re.split(r"(\d+)", name)
+    places = [at for at, part in enumerate(parts) if part in map(str, seeds)]
+    return [part for at, part in enumerate(parts) if at not in places[-1:]]
 
 
 class Differences(NamedTuple):

@@ -8,6 +8,7 @@ from functools import partial
 from ..kernels.errors import GramgapError
 from ..kernels.limits import MAX_ORDER
 from .catalog import Catalog, Row, Use
+from .configs import split_seeds
 from .layout import (
     FREQUENCIES,
     MATCHES,
@@ -22,7 +23,7 @@ from .layout import (
     vocabulary_id,
 )
 from .outdated import has_old_probe
-from .relations import BUDGETS, less_seeds, retrains_of, with_controls, with_related
+from .relations import BUDGETS, less_seeds, retrains_of, rivals_named, with_controls, with_related
 from .schemas import ADDED_IN_FORMAT_2, SCHEMAS
 from .store import Artefact, Warehouse
 
@@ -34,6 +35,8 @@ def _strings(names: str) -> dict[str, str]:
 JSON_FACTS = ("config", "runtime", "retrains", "axes")
 RUN_FACTS = {
     **_strings("run study corpus control state error id corpus_id version code variant leaks"),
+    "stated_seed": "string",
+    "rivals": "string[]",
     **dict.fromkeys(JSON_FACTS, "string"),
     **dict.fromkeys(
         ["n", "seed", "steps", "bytes", "vocab_size", "parameters", "active_parameters"], "int64"
@@ -142,6 +145,8 @@ class Sources:
             "state": catalog.state(run),
             "n": catalog.order(run),
             "variant": catalog.variant(name, run),
+            "stated_seed": json.dumps(split_seeds(run["config"])[1]),
+            "rivals": list(rivals_named(record)),
             "leaks": catalog.leaks(run),
             "old_probe": has_old_probe(run),
             "traces_val": run["study"] == "frequency" and run["config"]["probe"]["trace"],

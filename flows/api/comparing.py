@@ -12,7 +12,7 @@ from ...queries.comparing import compared
 from ...queries.database import Database
 from ...warehouse.catalog import Catalog
 from ...warehouse.readers.labels import read_labels
-from ...warehouse.relations import BUDGETS, all_differences
+from ...warehouse.relations import BUDGETS, all_differences, rivals_named
 from ...warehouse.store import Warehouse, WarehouseLike
 from .queries import caveats
 
@@ -44,9 +44,9 @@ def compare(
     other = _rival_run(Catalog(warehouse, [run]), run, rival)
     database = Database(warehouse, [run, other or run], order=order, bins=bins, keep_leaked=keep_leaked)
     # A count baseline has just the step 0, which stands for any.
-    at_own_ends = rival in ("flops", "time") or any(
-        each["study"] == "counts" for each in database.catalog.runs.values()
-    )
+    is_baseline = any(each["study"] == "counts" for each in database.catalog.runs.values())
+    named = rivals_named(database.catalog.records[run])
+    at_own_ends = is_baseline or (other is not None and other in (named.get("flops"), named.get("time")))
     rows = compared(database, run, other, step, by, labels, at_own_ends)
     theirs = warehouse.named("runs", other or warehouse.record("runs", run)["control"])
     differs = all_differences(database.catalog.runs[run], theirs)

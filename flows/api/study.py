@@ -20,6 +20,8 @@ from ..studies.jobs import MEMORY, jobs_within
 from ..studies.seeds import over_seeds
 from ..studies.training.data import TrainText, ingest_for
 from ..studies.training.estimate import Estimate, estimate
+from ..studies.training.planning import Planner
+from ..studies.training.rivals import of_equal_parameters
 from ..studies.training.stored import stored_plan
 from ..sweep import Member
 
@@ -96,10 +98,12 @@ def _with_control(
     return Study(name, [Member(name, settings, control, axes)], Warehouse(warehouse))
 
 
-def dry_run(settings: Settings, *, warehouse: WarehouseLike = None) -> Estimate:
-    """Parameters, memory, disk and passes, without training."""
+def dry_run(settings: Settings, *, of_dense_rival: bool = False, warehouse: WarehouseLike = None) -> Estimate:
+    """Parameters, memory, disk and passes, without training: the run's, or those of its rival `params`."""
     warehouse = Warehouse(warehouse)
     corpus = Corpus.open(warehouse, ingest_for(warehouse, settings))
+    if of_dense_rival:
+        settings = of_equal_parameters(Planner(warehouse).plan(settings, corpus.name)).settings
     text = TrainText(warehouse, corpus, settings.data.tokens)
     return estimate(warehouse, LanguageModel.reduced(settings, corpus.vocab_size, text), corpus)
 

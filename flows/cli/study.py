@@ -47,7 +47,7 @@ def run(
         str | None,
         Option(metavar="RUN", help="Take a stored run's settings, and call the new one RUN-again."),
     ] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Print what the run would take, and stop.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print what one seed would take, and stop.")] = False,
     keep_leaked: KeepLeakedOption = False,
     memory: MemoryOption = "4GB",
     scheduler: SchedulerOption = None,
@@ -78,7 +78,14 @@ def run(
     if dry_run:
         with progress.shown():
             estimate = api.dry_run(settings(), warehouse=root)
-        return _print_estimate(estimate)
+            dense = (
+                api.dry_run(settings(), of_dense_rival=True, warehouse=root) if "params" in rivals else None
+            )
+        _print_estimate(estimate)
+        if dense:
+            print("\nThe rival params:")
+            _print_estimate(dense)
+        return
     with progress.shown(), prefect_server(meanwhile=settings):
         from ..orchestration.runner import run_as_flow
 

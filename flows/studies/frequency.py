@@ -32,7 +32,9 @@ class Study:
         failures, members = Failures(self.keep_going), self.members
         corpora = self._ingest(runner, failures)
         if any(member.search for member in members):
-            members = Search(self.name, self.warehouse, corpora, runner, jobs, failures).rated(members)
+            members = Search(self.name, self.warehouse, corpora, self.keep_going).rated(
+                members, runner, jobs, failures
+            )
         self._train(self._planned(members, corpora, runner, failures), runner, jobs, failures)
         return {each.name: failures.reasons[each.name] for each in members if each.name in failures.reasons}
 

@@ -4,7 +4,7 @@ import errno
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import dataclass, replace
 from functools import partial
@@ -66,12 +66,6 @@ class Runner:
                     progress.note(f"{step.name} failed: {reason(error)}")
                     outcomes[step] = partial(_fail, error)
         return outcomes
-
-    def wait_out(self, steps: Iterable[Step]) -> None:
-        """Do the steps, whichever of them fail for a reason that gramgap can name."""
-        for outcome in self.run(steps, keep_going=True).values():
-            with suppress(GramgapError):
-                outcome()
 
     @contextmanager
     def _starter(self, wanting_gpus: int) -> Iterator[Callable[[Step], Outcome]]:

@@ -5,23 +5,29 @@ The memory's own are chosen next. The rival of equal parameters has a search of 
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
-from ...kernels.errors import GramgapError
+from ...kernels.errors import DivergedError, require
 from ...models.settings import Settings
 from ...queries.database import Database
 from ...warehouse.jobs import Jobs
-from ...warehouse.runs import is_finished
 from ...warehouse.store import Warehouse
 from ..sweep import Member, Rates
 from .failures import Failures
-from .graph import Runner
+from .graph import Outcome, Runner
 from .training.planning import Named, Planner
 from .training.steps import training_steps
 
 SEED = 1_000_003
-Trials = dict[str, dict[str, dict[float, Named]]]  # by member, by what is searched, and by factor
+
+
+class Trial(NamedTuple):
+    rate: str  # a field of `Rates`
+    factor: float
+    run: Named
 
 
 @dataclass(frozen=True)
@@ -29,74 +35,77 @@ class Search:
     name: str
     warehouse: Warehouse
     corpora: Mapping[str, str]  # by member
-    runner: Runner
-    jobs: Jobs
-    failures: Failures
+    keep_going: bool
 
-    def rated(self, members: Sequence[Member]) -> list[Member]:
+    def rated(
+        self, members: Sequence[Member], runner: Runner, jobs: Jobs, failures: Failures
+    ) -> list[Member]:
         """The members, each with the factors that won."""
-        for has_memory in False, True:
-            searching = [each for each in self.failures.spared(members) if each.search]
-            trials, refused = self.runner.do(
-                "plan", f"{self.name}'s search", partial(self._plan, searching, has_memory)
+        rated = {member.name: member for member in members}
+        for of_memory in False, True:
+            searching = [each for each in failures.spared(rated.values()) if each.search]
+            trials, refused = runner.do(
+                "plan", f"{self.name}'s search", partial(self._plan, searching, of_memory)
             )
-            self.failures.add(refused)
-            runs = [run for kinds in trials.values() for kind in kinds.values() for run in kind.values()]
-            steps, _ = training_steps(runs, self.jobs)
-            self.runner.wait_out(steps)  # a rate at which training diverges just loses
-            losses = self._val_losses(runs)
-            members = [self._with_best(member, trials.get(member.name, {}), losses) for member in members]
-        return list(members)
+            failures.add(refused)
+            steps, trains = training_steps((trial.run for own in trials.values() for trial in own), jobs)
+            outcomes = runner.run(steps, keep_going=True)
+            trained = {name: outcomes[step] for name, step in trains.items()}
+            for name, own in trials.items():
+                with failures.noting(name):
+                    rated[name] = replace(
+                        rated[name], rates=replace(rated[name].rates, **self._best(own, trained))
+                    )
+        return list(rated.values())
 
-    def _plan(self, members: Sequence[Member], has_memory: bool) -> tuple[Trials, dict[str, str]]:
-        planner, trials, refused = Planner(self.warehouse), {}, Failures(self.failures.keep_going)
+    def _plan(
+        self, members: Sequence[Member], of_memory: bool
+    ) -> tuple[dict[str, list[Trial]], dict[str, str]]:
+        planner, trials, refused = Planner(self.warehouse), {}, Failures(self.keep_going)
         for member in members:
             with refused.noting(member.name):
                 corpus = self.corpora[member.name]
-                searched = _searched(planner, member, corpus, has_memory)
-                trials[member.name] = {
-                    kind: {
-                        factor: self._trial(planner, kind, factor, settings, corpus)
-                        for factor in member.search
-                    }
-                    for kind, settings in searched.items()
-                }
+                trials[member.name] = [
+                    self._trial(planner, rate, factor, settings, corpus)
+                    for rate, settings in _searched(planner, member, corpus, of_memory).items()
+                    for factor in member.search
+                ]
         return trials, refused.reasons
 
-    def _trial(self, planner: Planner, kind: str, factor: float, settings: Settings, corpus: str) -> Named:
-        rates = Rates(memory=factor) if kind == "memory" else Rates(backbone=factor)
+    def _trial(self, planner: Planner, rate: str, factor: float, settings: Settings, corpus: str) -> Trial:
+        rates = Rates(memory=factor) if rate == "memory" else Rates(backbone=factor)
         settings, steps = rates.applied(settings), planner.plan(settings, corpus).schedule.steps
         probe = replace(settings.probe, steps=(steps,), trace=False, for_search=True)
         train = replace(settings.train, checkpoints=())
         plan = planner.plan(replace(settings, seed=SEED, train=train, probe=probe, fork=None), corpus)
         name = f"{self.name[:40]}.search-{plan.id[:8]}"
-        return Named(name, planner.vet(plan, name), {"search_of": kind})
+        return Trial(rate, factor, Named(name, planner.vet(plan, name), {"search_of": rate}))
 
-    def _val_losses(self, runs: Sequence[Named]) -> dict[str, float]:
-        names = list({run.name for run in runs if is_finished(self.warehouse, run.plan.id)})
+    def _best(self, trials: Sequence[Trial], trained: Mapping[str, Outcome]) -> dict[str, float]:
+        """By rate. A factor at which training diverges just loses; any other failure is the member's."""
+        finished = []
+        for trial in trials:
+            with suppress(DivergedError):
+                trained[trial.run.name]()
+                finished.append(trial.run.name)
         query = "select run, val_loss from steps where val_loss is not null"
-        return dict(Database(self.warehouse, names).frame(query).iter_rows())
-
-    def _with_best(
-        self, member: Member, trials: Mapping[str, Mapping[float, Named]], losses: Mapping[str, float]
-    ) -> Member:
-        chosen = {}
-        with self.failures.noting(member.name):
-            for kind, runs in trials.items():
-                scored = [(losses[run.name], factor) for factor, run in runs.items() if run.name in losses]
-                if not scored:
-                    raise GramgapError(f"No run of the search for the {kind} rate has a clean val loss.")
-                chosen[kind] = min(scored)[1]
-        return replace(member, rates=replace(member.rates, **chosen))
+        losses, best = dict(Database(self.warehouse, finished).frame(query).iter_rows()), {}
+        for rate in {trial.rate for trial in trials}:
+            scored = [
+                (losses[run.name], factor) for of, factor, run in trials if of == rate and run.name in losses
+            ]
+            require(bool(scored), f"No run of the search for the {rate} rate has a clean val loss.")
+            best[rate] = min(scored)[1]
+        return best
 
 
-def _searched(planner: Planner, member: Member, corpus: str, has_memory: bool) -> dict[str, Settings]:
-    """By the field of `Rates`. What cannot be trained at any rate is refused here, before any trial."""
+def _searched(planner: Planner, member: Member, corpus: str, of_memory: bool) -> dict[str, Settings]:
+    """By rate. What cannot be trained at any rate is refused here, before any trial."""
     plan = planner.plan(member.rates.applied(member.settings), corpus)
-    if has_memory:
+    if of_memory:
         return {"memory": plan.settings} if plan.settings.active else {}
     planner.check(plan)
     searched = {"backbone": plan.without_memory().settings}
-    if "params" in member.against and plan.settings.active:
+    if "params" in member.against:
         searched["params"] = planner.rival_in_parameters(plan).settings
     return searched

@@ -5,12 +5,10 @@ from dataclasses import replace
 
 from ...kernels.errors import require
 from ...models.settings import Settings
-from ...warehouse.relations import check_budgets, check_control
+from ...warehouse.relations import MOST_SEEDS, check_budgets, check_control
 from ...warehouse.store import Warehouse
 from ..sweep import Member
 from .training.stored import stored_plan
-
-MOST_SEEDS = 100
 
 
 def check_seeds(seeds: int) -> None:
@@ -68,4 +66,4 @@ def over_seeds(
 
 def _seeded(name: str, settings: Settings, more: int) -> Member:
     seeded = replace(settings, seed=settings.seed + more, fork=None) if more else settings
-    return Member(seed_name(name, settings, more), seeded)
+    return Member(seed_name(name, settings, more), seeded, first_seed=name)

@@ -1,6 +1,6 @@
 """Where, by r, a memory hurts, and whether it memorises."""
 
-from itertools import groupby
+from itertools import takewhile
 
 import polars as pl
 
@@ -19,26 +19,27 @@ def harm_and_memorising(database: Database, run: str, step: int) -> str | None:
     bins = bins.drop_nulls(["r_min", "val_delta_low"])
     if bins.is_empty():
         return None
-    subject = "It" if bins["seeds"].max() > 1 else "In this seed it"  # type: ignore[operator]
+    subject = "It" if (bins["seeds"] > 1).any() else "In this seed it"
     return f"{subject} {', and it '.join(filter(None, [_harm(bins), _memorising(bins)]))}."
 
 
 def _harm(bins: pl.DataFrame) -> str:
-    hurt = bins.filter(pl.col("val_delta_low") > 0)
-    novel = [
-        f"{signed(row['val_delta'])} at r = 0, which is {row['share']:.0%} of val"
-        for row in bins.filter(r_min=0, r_max=0).to_dicts()
-    ]
-    aside = f" ({novel[0]})" if novel else ""
-    if hurt.is_empty():
-        return f"is not shown to hurt at any r{aside}"
-    if len(hurt) == len(bins):
-        return f"hurts at every r{aside}"
-    stretches = [
-        list(rows) for hurts, rows in groupby(bins.to_dicts(), lambda row: row["val_delta_low"] > 0) if hurts
-    ]
-    spans = [_span(rows[0]["r_min"], rows[-1]["r_max"]) for rows in stretches]
-    return f"hurts where r is {listed(spans)}{aside}"
+    """Bins are tested from each end, up to the first that fails, so their number adds no false alarms."""
+    rows = bins.to_dicts()
+    rare, frequent = (
+        list(takewhile(lambda row: row["val_delta_low"] > 0, each)) for each in (rows, rows[::-1])
+    )
+    aside = ""
+    if rows[0]["r_max"] == 0:
+        aside = f" ({signed(rows[0]['val_delta'])} at r = 0, which is {rows[0]['share']:.0%} of val)"
+    if len(rare) == len(rows):
+        return f"hurts at rare and frequent r alike{aside}"
+    spans = [_span(each[0]["r_min"], each[-1]["r_max"]) for each in (rare, frequent[::-1]) if each]
+    return (
+        f"hurts where r is {listed(spans)}{aside}"
+        if spans
+        else f"is not shown to hurt at rare or frequent r{aside}"
+    )
 
 
 def _span(low: int, high: int | None) -> str:

@@ -16,8 +16,10 @@ from .run import Finding, budget_remark, scale
 MOST_AXES = MOST_SCALES = 4
 
 
-def label_of(values: Mapping[str, str]) -> str:
-    return ", ".join(value if key == "arm" else f"{key} = {value}" for key, value in values.items())
+def label_of(values: Mapping[str, str], less: str | None = None) -> str:
+    return ", ".join(
+        value if key == "arm" else f"{key} = {value}" for key, value in values.items() if key != less
+    )
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,9 @@ class Standings:
 
     @cached_property
     def designs(self) -> pl.DataFrame:
-        """One row per design, best first: its first `run`, its `label`, and its mean last `val_loss`.
+        """One row per design: its first `run`, its `label`, and its mean last `val_loss`.
 
+        Arms are ranked within each point of a grid, where they have the same data and control.
         `val_targets` is the same for those whose probes are of the same clean targets.
         """
         rows = self.database.frame(
@@ -71,29 +74,48 @@ class Standings:
             {"runs": list(self.runs)},
         )
         labels = pl.Series("label", [label_of(self.axes[run]) or run for run in rows["run"]], pl.String)
-        return rows.with_columns(labels).with_columns(
-            label=pl.when(pl.col("label").is_duplicated()).then("run").otherwise("label")
+        points = {
+            run: label_of(values, less="arm") if "arm" in values else "" for run, values in self.axes.items()
+        }
+        order = list(dict.fromkeys(points.values()))
+        return (
+            rows.with_columns(labels)
+            .with_columns(label=pl.when(pl.col("label").is_duplicated()).then("run").otherwise("label"))
+            .sort(
+                pl.Series([order.index(points[run]) for run in rows["run"]], dtype=pl.Int64),
+                maintain_order=True,
+            )
         )
 
     @cached_property
     def verdicts(self) -> pl.DataFrame:
         """Of the first run of each design, in their order."""
+        self.database.keep("verdicts")
         rows = self.database.frame("from verdicts")
         return self.designs.select("run", "label").join(rows, "run", maintain_order="left_right")
 
+    @cached_property
+    def _at_both_moments(self) -> pl.DataFrame:
+        """The rows of the last moment. A rival that has trained past its best is beaten too easily there."""
+        agreed = pl.col("verdict").n_unique().over("run", "rival") == 1
+        verdict = pl.when(agreed).then("verdict").otherwise(pl.lit("mixed"))
+        return self.verdicts.with_columns(verdict=verdict).filter(moment="last")
+
     def finding(self) -> Finding:
         database, firsts = self.database, self.designs["run"].to_list()
-        scales = list(dict.fromkeys(scale(database, run) for run in firsts))
-        seen = f"This was seen {'; and '.join(sorted(scales)[:MOST_SCALES])}." if scales else None
+        scales = sorted({scale(database, run) for run in firsts}, key=lambda text: (len(text), text))
+        seen = f"This was seen {_with_one_opening(scales)}." if scales else None
         remarks = [
             *self._withheld(),
             *(remark(database, run) for remark in (leak_finding, budget_remark) for run in firsts[:1]),
         ]
+        if "mixed" in self._at_both_moments["verdict"]:
+            remarks.append("A verdict is mixed where the last probe and the best give different ones.")
         sentences = [*self._counted(), *self._best(), seen]
         return Finding(list(filter(None, sentences)), list(filter(None, remarks)), self._table())
 
     def _counted(self) -> Iterator[str]:
-        last = self.verdicts.filter(pl.col("verdict") != "no verdict", moment="last")
+        last = self._at_both_moments.filter(pl.col("obstacle").is_null())
         if (controlled := last.filter(rival="control")).is_empty():
             return
         if (settled := controlled.filter(pl.col("seeds") > 1)).is_empty():
@@ -109,18 +131,16 @@ class Standings:
             for rival in RIVALS
             if len(rows := wins.filter(rival=rival))
         ]
-        seeds = " to ".join(map(str, sorted({settled["seeds"].min(), settled["seeds"].max()})))  # type: ignore
-        yield f"Of the designs, over {seeds} seeds, {listed(tallies)}."
-        every = (
-            self.verdicts.group_by("label", maintain_order=True)
-            .agg(helps=(pl.col("verdict") == "helps").all() & (pl.col("rival") == "counts").any())
-            .filter("helps")["label"]
-        )
+        counts = settled["seeds"].to_list()
+        seeds = " to ".join(map(str, sorted({min(counts), max(counts)})))
+        yield f"Over {seeds} seeds, at both the last probe and the best, {listed(tallies)}."
+        helping = self.database.frame("select run from conclusions where conclusion = 'helps'")
+        every = self.designs.join(helping, "run", maintain_order="left")["label"]
         named = "; ".join(every[:MOST_SCALES]) + ("; and more" if len(every) > MOST_SCALES else "")
         yield (
             f"Those that help against every rival are: {named}."
             if len(every)
-            else "None beats every rival at both its last probe and its best."
+            else "No design beats every rival."
         )
 
     def _best(self) -> Iterator[str]:
@@ -130,9 +150,10 @@ class Standings:
         if self.designs["val_targets"].n_unique() > 1:
             yield "They were scored on different targets, so none is ranked above another."
             return
-        best = self.designs.row(0, named=True)
+        best = self.designs.sort("val_loss", "run").row(0, named=True)
         over = f"on average over {best['seeds']} seeds" if best["seeds"] > 1 else "with one seed"
-        rows = self.verdicts.filter(run=best["run"], rival="control", moment="last")
+        rows = self.verdicts.filter(run=best["run"], rival="control", moment="last", seeds=best["seeds"])
+        rows = rows.filter(pl.col("obstacle").is_null())
         against = "".join(
             f", {signed(*row)} against its control" for row in rows["delta", "delta_low", "delta_high"].rows()
         )
@@ -149,7 +170,7 @@ class Standings:
 
     def _table(self) -> pl.DataFrame | None:
         """Val loss, that less the control's, and the verdict against each rival."""
-        table, last = self.designs.select("label", "val_loss"), self.verdicts.filter(moment="last")
+        table, last = self.designs.select("label", "val_loss"), self._at_both_moments
         if len(last):
             table = table.join(
                 last.filter(rival="control")["label", "delta"], "label", "left", maintain_order="left"
@@ -157,4 +178,12 @@ class Standings:
         for rival in (rival for rival in RIVALS if rival in last["rival"]):
             verdicts = last.filter(rival=rival).select("label", pl.col("verdict").alias(rival))
             table = table.join(verdicts, "label", "left", maintain_order="left")
-        return table.rename({"label": "design"}) if len(table) else None
+        short = pl.col("label").str.replace_all(r"(?:\w+\.)*(\w+) = ", "$1=")
+        return table.select(short.alias("design"), pl.exclude("label")) if len(table) else None
+
+
+def _with_one_opening(scales: Sequence[str]) -> str:
+    """Of phrases like "at some size, after some text", where the size is often the same."""
+    size, _, _ = scales[0].partition("after ")
+    rest = [each.removeprefix(size) or each for each in scales[1:MOST_SCALES]]
+    return listed([scales[0], *rest, *(["at other scales"] if len(scales) > MOST_SCALES else [])])

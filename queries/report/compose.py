@@ -57,9 +57,7 @@ def compose(
             run, beside = models[0], beside or next(iter(models[1:]), None)
             control = controls[run] if controls[run] in catalog.runs else None
             alone = looking_at([run, *filter(None, [control])])
-            alone.keep(
-                "gap_by_frequency", "gap_intervals", "control_pairs", "verdicts", "versus_control_over_seeds"
-            )
+            alone.keep("gap_by_frequency", "gap_intervals", "control_pairs", "versus_control_over_seeds")
             add_study(page, alone, run, control, looking_at([beside]) if beside else None)
             audited = any(name == run for name, _, _ in catalog.audits)
             add_reliance(page, alone, run)

@@ -101,6 +101,7 @@ def forest(
     tooltip: list[alt.Tooltip],
     value: str = "delta",
     offset: str | None = None,
+    labelled: bool = True,
 ) -> Any:
     """A point and its interval for each row."""
     lanes = len(levels(rows, offset)) if offset else 1
@@ -109,7 +110,7 @@ def forest(
             f"{label}:N",
             title=None,
             scale=alt.Scale(domain=levels(rows, label)),
-            axis=alt.Axis(grid=lanes > 1, tickBand="extent"),
+            axis=alt.Axis(labels=labelled, grid=lanes > 1, tickBand="extent"),
         ),
         color=colour,
         tooltip=tooltip,

@@ -52,14 +52,13 @@ def add_verdict(page: Page, database: Database, run: str) -> None:
             last.select(model="rival", **{cost: f"rival_{cost}" for cost in COSTS}),
         ]
     )
-    named = "; ".join(f"{rival}: {RIVALS[rival]}" for rival in levels(rows, "rival") if rival != "control")
     page.add(
         "Verdict",
         Figure(
             "The memory against each rival",
             forest(page, rows.with_columns(label=label), "label", colour, DELTA, TIPS),
             f"{OVER_SEEDS} Each side's best probe is chosen on one half of the val documents and "
-            f"scored on the other.{f' ({named}.)' if named else ''}",
+            f"scored on the other.{_key(levels(rows, 'rival'))}",
         ),
         Table(
             "The verdicts",
@@ -107,7 +106,7 @@ def add_standings(page: Page, standings: Standings) -> None:
     controlled = rows.filter(rival="control")
     page.add(
         "Standings",
-        _ranked(page, standings, rows),
+        _ranked(page, standings),
         _against_scale(page, standings, rows),
         Table(
             "Every verdict",
@@ -121,30 +120,30 @@ def add_standings(page: Page, standings: Standings) -> None:
     )
 
 
-def _ranked(page: Page, standings: Standings, rows: pl.DataFrame) -> Figure:
-    """Arms are ranked within each point of a grid, where they have the same data and control."""
-    points = {
-        run: label_of(_less(values, "arm")) if "arm" in values else ""
-        for run, values in standings.axes.items()
-    }
-    order = {point: at for at, point in enumerate(dict.fromkeys(points.values()))}
-    rows = rows.sort(
-        pl.col("run").replace_strict({run: order[points[run]] for run in points}), maintain_order=True
-    )
-    rivals = levels(rows, "rival")
-    chart = forest(
-        page, rows, "label", coloured("rival", rivals), DELTA, [*tips("label"), *TIPS], offset="rival"
-    )
-    named = "; ".join(f"{rival}: {RIVALS[rival]}" for rival in rivals if rival != "control")
+def _ranked(page: Page, standings: Standings) -> Figure:
+    rivals, panels = levels(standings.verdicts, "rival"), []
+    for moment in "last", "best":
+        rows = standings.verdicts.filter(moment=moment)
+        title = f"{DELTA}, at the {moment} probe"
+        panel = forest(
+            page,
+            rows,
+            "label",
+            coloured("rival", rivals),
+            title,
+            [*tips("label"), *TIPS],
+            offset="rival",
+            labelled=not panels,
+        )
+        panels.append(panel.properties(width=(WIDTH - 200) // 2))
+    chart = alt.hconcat(*panels).resolve_scale(x="shared", y="shared")
     return Figure(
-        "Each design against each rival",
-        chart,
-        f"At the last probe, from the lowest val loss down. {OVER_SEEDS}{f' ({named}.)' if named else ''}",
+        "Each design against each rival", chart, f"From the lowest val loss down. {OVER_SEEDS}{_key(rivals)}"
     )
 
 
-def _less(values: dict[str, str], key: str) -> dict[str, str]:
-    return {name: value for name, value in values.items() if name != key}
+def _key(rivals: list[str]) -> str:
+    return "".join(f" The rival {rival} is {RIVALS[rival]}." for rival in rivals if rival != "control")
 
 
 def _against_scale(page: Page, standings: Standings, rows: pl.DataFrame) -> Figure | None:
@@ -155,7 +154,7 @@ def _against_scale(page: Page, standings: Standings, rows: pl.DataFrame) -> Figu
     rows = rows.with_columns(
         tokens=pl.col("run").replace_strict(tokens),
         design=pl.col("run").replace_strict(
-            {run: label_of(_less(axes[run], SCALE)) or "the memory" for run in axes}
+            {run: label_of(axes[run], less=SCALE) or "the memory" for run in axes}
         ),
     )
     base = page.chart(rows).encode(

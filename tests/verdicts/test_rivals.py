@@ -1,14 +1,17 @@
 """Costs, the rivals of equal cost, further seeds and the search, on models that are really trained."""
 
+import pickle
 import shlex
+from dataclasses import replace
 
 import pytest
 from support import ROOT, SOURCE, gramgap, own_memory, plan_of, small, small_toml
 
 from gramgap.flows import api
+from gramgap.flows.studies.graph import Runner
 from gramgap.flows.studies.search import SEED
 from gramgap.flows.studies.training import running
-from gramgap.flows.studies.training.rivals import of_equal_parameters
+from gramgap.flows.studies.training.rivals import lengthened, of_equal_parameters
 from gramgap.models.costs import count_parameters
 
 
@@ -72,6 +75,7 @@ def test_a_rival_that_cannot_fit_is_refused_with_its_size_before_anything_trains
     ):
         api.run(small(tables__rows=1 << 20), "a", against=["params"])
     assert not store.ids("runs")
+    assert api.dry_run(small(tables__rows=1 << 20), of_dense_rival=True).backbone_parameters > 1 << 25
 
 
 def test_each_rival_gets_its_budget_and_more_seeds_reuse_the_runs(store, trained):
@@ -100,6 +104,12 @@ def test_each_rival_gets_its_budget_and_more_seeds_reuse_the_runs(store, trained
     assert max(map(len, lines)) <= 100 and f"{last['flops']['delta']:.4f}" in lines[-3]
     compared = api.compare("a", "flops").row(0, named=True)
     assert compared["rival_step"] == longer.steps and "train.steps" in compared["differs"]
+
+
+def test_a_longer_rival_freezes_as_much_later(store):
+    plan = plan_of(store, small(interventions=[{"action": "freeze_backbone", "epoch": 1}], probe__steps=[5]))
+    longer = lengthened(plan.without_memory(), 28)
+    assert (longer.settings.interventions[0].step, longer.schedule.probe_steps) == (14, {10, 28})
 
 
 def test_a_stored_control_is_trained_again_for_each_seed(store, trained):
@@ -157,7 +167,9 @@ def test_a_search_uses_no_document_and_no_seed_of_the_verdict(store, tmp_path, t
     run, control, dense = (
         api.settings_of(f"s.seed=1{suffix}").train for suffix in ("", "-control", "-params")
     )
-    assert (run.lr, run.memory_rate, control.lr, dense.lr) == pytest.approx((0.009, 3, 0.009, 0.009))
+    wider = api.settings_of("s.seed=1-params").model.width / 16
+    assert (run.lr, run.memory_rate, control.lr) == pytest.approx((0.009, 3, 0.009))
+    assert wider > 1 and dense.lr == pytest.approx(0.009 / wider**0.5)
     assert set(api.sql("select obstacle from verdicts")["obstacle"]) == {None}
     assert "The rates that the search chose" in result.report.read_text()
     trained.clear()
@@ -166,6 +178,21 @@ def test_a_search_uses_no_document_and_no_seed_of_the_verdict(store, tmp_path, t
 
     crowded = api.sweep(api.read_sweep(path))
     assert all("leaves alone" in why for why in crowded.failures.values()) and len(crowded.failures) == 2
+
+
+def test_a_rate_that_diverges_loses_and_every_step_of_a_search_can_be_sent_to_a_worker(store, tmp_path):
+    class Sending(Runner):
+        def __reduce__(self):
+            raise AssertionError("A runner stays where it is.")
+
+        def start(self, step):
+            return super().start(replace(step, work=pickle.loads(pickle.dumps(step.work))))
+
+    head = 'seeds = [0]\nagainst = ["time"]\nsearch = [0.001, 1000]\n'
+    (path := tmp_path / "s.toml").write_text(head + small_toml())
+    changes = {"probe.sequences": 4, "train.lr": 1000}
+    assert not api.sweep(api.read_sweep(path, changes, "s"), runner=Sending()).failures
+    assert "failed" in api.runs()["state"] and api.settings_of("s.seed=0").train.lr == 1
 
 
 def test_a_sweep_over_tokens_draws_each_verdict_against_scale(store, tmp_path):

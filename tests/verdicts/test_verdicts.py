@@ -65,6 +65,49 @@ def test_seeds_that_share_one_control_are_one_seed(folder):
     for seed in range(3):
         bring(folder, f"a{seed}", {1: 5 + seed / 100}, config={"seed": seed, "memory": True}, control="b")
     assert (verdict()["verdict"], verdict(run="a2")["seeds"]) == ("one seed", 1)
+    assert "of 1 of the design's 3 seeds" in " ".join(api.finding("a2").remarks)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [("seed", None), ("eval_seed", "eval_seed")],
+    ids=["controls with no seed", "scored again"],
+)
+def test_copies_of_one_model_are_no_seeds(folder, ours, theirs):
+    for seed in range(3):
+        bring(folder, f"b{seed}", {1: 6.0}, config={theirs: seed} if theirs else None)
+        bring(folder, f"a{seed}", {1: 3 + seed / 100}, config={ours: seed}, control=f"b{seed}")
+    assert verdict()["verdict"] == "one seed"
+
+
+def test_a_seed_that_failed_is_not_passed_over_unless_it_was_made_again(folder):
+    def fail(name, seed):
+        with (
+            pytest.raises(api.GramgapError),
+            api.Recorder(name, "noise", config={"seed": seed, "memory": True}, control="b0") as recorder,
+        ):
+            rows = np.arange(40).reshape(2, 20)
+            for step, loss in enumerate([1.0, np.nan]):
+                recorder.probe(step, "val", rows[:, :-1], rows[:, 1:], np.full((2, 19), loss))
+
+    bring_seeds(folder, flat(3.0, 3.01), flat(6.0, 6.0))
+    fail("first-try", 1)
+    assert (verdict()["verdict"], verdict()["seeds"]) == ("helps", 2)
+    fail("a2", 2)
+    assert verdict()["obstacle"] == "1 of its seeds failed"
+
+
+def test_a_seed_that_is_cut_short_gives_no_verdict(folder):
+    bring_seeds(folder, [{100: 3.0}, {10: 3.01}], [{100: 4.0}, {10: 4.0}])
+    assert verdict()["obstacle"] == "its seeds end at steps from 10 to 100"
+
+
+def test_a_rival_that_is_missing_is_not_beaten(folder):
+    bring_seeds(folder, flat(3.0, 3.01), flat(6.0, 6.0), against={"params": "dense"})
+    assert api.sql("select distinct conclusion, unmet from conclusions").rows() == [
+        ("beats its control", ["params"])
+    ]
+    assert "not been compared with a dense model" in " ".join(api.finding("a0").remarks)
 
 
 def test_each_side_meets_the_other_at_its_own_best(folder):
@@ -140,7 +183,7 @@ def test_a_recorder_and_the_command_line_state_costs_and_configs(folder):
     assert api.sql("select flops, seed from costs join runs using (run)", runs=["a", "recorded"]).sort(
         "flops"
     ).rows() == [(2e9, 3), (1e20, None)]
-    assert verdict("params", run="a")["delta"] == 0
+    assert "budget are not stated" in verdict("params", run="a")["obstacle"]
     assert "differs in seed" in gramgap(*command, "--set", "seed=4", fails=True)
 
 

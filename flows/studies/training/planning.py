@@ -23,7 +23,7 @@ from .data import RunData, data_settings
 from .estimate import estimate
 from .fork import check_fork, shared_past
 from .plan import Plan
-from .rivals import lengthened, of_equal_flops, of_equal_parameters, steps_of_equal_time
+from .rivals import check_timed, lengthened, of_equal_flops, of_equal_parameters, steps_of_equal_time
 
 NOT_IN_KEY = ("corpus", "builtin.", "data.tokens", "fork", "train.precision")
 
@@ -53,7 +53,10 @@ class Planner:
         record |= {} if member.axes is None else {"axes": member.axes}
         record |= {"rates": asdict(member.rates)} if member.search else {}
         plan = self.vet(
-            self.plan(settings, corpus, [name, settings.fork and settings.fork.run, control]), name
+            self.plan(
+                settings, corpus, [name, settings.fork and settings.fork.run, control, member.first_seed]
+            ),
+            name,
         )
         rivals = {control: plan.without_memory()} if control and member.trains_control else {}
         if "params" in member.against:
@@ -63,6 +66,15 @@ class Planner:
             )
         if "flops" in member.against:
             rivals[f"{name}-flops"] = self.rival_in_flops(plan)
+        if "time" in member.against:  # what is known already is refused before anything trains
+            check_timed(
+                name,
+                [
+                    self.warehouse.get("runs", each.id)
+                    for each in (plan, plan.without_memory())
+                    if is_finished(self.warehouse, each.id)
+                ],
+            )
         vetted = [Named(rival, self.vet(each, rival), {}) for rival, each in rivals.items() if with_rivals]
         return [Named(name, plan, record), *vetted]
 
@@ -90,20 +102,24 @@ class Planner:
 
     def rival_in_time(self, run: Named, seeds: Sequence[Named]) -> Named:
         """All seeds get one budget, from their mean time. Later seeds keep to it, so that they pool."""
-        warehouse, control = self.warehouse, run.plan.without_memory()
-        if begun := next(filter(None, (self._begun(f"{seed.name}-time") for seed in seeds)), None):
-            steps = begun["config"].get("train", {}).get("steps") or control.schedule.steps
+        warehouse, control, name = self.warehouse, run.plan.without_memory(), f"{run.name}-time"
+        names = [f"{seed.name}-time" for seed in seeds]
+        records = [warehouse.record("runs", each) for each in names if warehouse.has_name("runs", each)]
+        kept_to = [record["budget"] for record in records if record.get("timed_for") == run.plan.variant]
+        if kept_to:
+            steps = kept_to[0]
         else:
-            timed = [(seed.name, warehouse.named("runs", seed.record["control"])) for seed in seeds]
-            steps = steps_of_equal_time(
-                control, [(name, warehouse.named("runs", name), its) for name, its in timed]
-            )
-        return Named(f"{run.name}-time", self.vet(lengthened(control, steps), f"{run.name}-time"), {})
+            ours = [warehouse.get("runs", seed.plan.id) for seed in seeds]
+            theirs = [warehouse.get("runs", seed.plan.without_memory().id) for seed in seeds]
+            check_timed(run.name, [*ours, *theirs])
+            steps = steps_of_equal_time(control, ours, theirs)
+        record = {"timed_for": run.plan.variant, "budget": steps}
+        return Named(name, self.vet(lengthened(control, steps), name), record)
 
     def plan(self, settings: Settings, corpus: str, alongside: Sequence[str | None] = ()) -> Plan:
         """An automatic precision is that of the first of the runs `alongside` that has begun.
 
-        So a run, its control and its forks agree, on whichever machines they are trained.
+        So a run, its control, its seeds and its forks agree, on whichever machines they are trained.
         """
         precision = Runtime.choose(settings.train).precision
         if settings.train.precision == "auto":

@@ -4,29 +4,32 @@ import shlex
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count
-from math import ceil
+from math import ceil, log2
 from statistics import fmean
 
 from ....kernels.errors import GramgapError, require
 from ....models.costs import count_parameters
+from ....models.settings import ORDER_ACTIONS, Intervention
 from ....warehouse.files import differing
 from ....warehouse.store import Artefact
+from ...sweep import Rates
 from .plan import Plan
 
-WIDEST = 1 << 15
+WIDEST, MOST_HEADS = 1 << 15, 256
 
 
 def of_equal_parameters(run: Plan) -> Plan:
-    """The narrowest widening of its control that has as many. Heads keep about their size."""
+    """The narrowest widening of its control that has as many. Heads keep about their size.
+
+    Its rates fall with the root of its width. At the control's own, it can lose even to the control.
+    """
     control, wanted = run.without_memory(), count_parameters(run.sketch())
     model = control.settings.model
     head_size, stride = model.width // model.heads, 2 * model.heads  # rotary positions need even heads
 
     def widened(width: int, heads: int) -> Plan:
-        return replace(
-            control, settings=replace(control.settings, model=replace(model, width=width, heads=heads))
-        )
+        settings = Rates(backbone=(model.width / width) ** 0.5).applied(control.settings)
+        return replace(control, settings=replace(settings, model=replace(model, width=width, heads=heads)))
 
     def parameters(width: int) -> int:
         return count_parameters(widened(width, model.heads).sketch())
@@ -42,15 +45,14 @@ def of_equal_parameters(run: Plan) -> Plan:
             f"{parameters(enough):,}. Make the memory smaller, or leave params out.",
         )
         enough *= 2
-    widths = range(stride * (model.width // stride + 1), enough + 1, stride)
-    for width in count(widths[bisect_left(widths, wanted, key=parameters)], stride):
-        sizes = [
-            size for size in range(2, 2 * head_size + 1, 2) if width % size == 0 and 2 * size >= head_size
-        ]
-        if sizes := [size for size in sizes if width // size <= 256]:
-            return widened(width, width // min(sizes, key=lambda size: abs(size - head_size)))
-        require(width < WIDEST, f"The rival params would need {wanted:,} parameters, and over 256 heads.")
-    raise AssertionError
+    widths = range(stride * (model.width // stride + 1), WIDEST + 1, stride)
+    first = bisect_left(widths, wanted, hi=widths.index(enough), key=parameters)
+    for width in widths[first:]:
+        sizes = [size for size in range(2, width + 1, 2) if width % size == 0 and width // size <= MOST_HEADS]
+        size = min(sizes, key=lambda size: abs(log2(size / head_size)))
+        if head_size / 2 <= size <= 2 * max(head_size, width / MOST_HEADS):
+            return widened(width, width // size)
+    raise GramgapError(f"The rival params would need {wanted:,} parameters, and no width gives that many.")
 
 
 def of_equal_flops(run: Plan) -> Plan:
@@ -61,17 +63,20 @@ def of_equal_flops(run: Plan) -> Plan:
     return lengthened(control, round(control.schedule.steps * ours / theirs))
 
 
-def steps_of_equal_time(control: Plan, pairs: Sequence[tuple[str, Artefact, Artefact]]) -> int:
-    """From each seed's name, finished run and finished control."""
-    for name, run, its_control in pairs:
-        remedy = f"Remove both, with `gramgap rm {shlex.quote(name)} ...`, and repeat the command."
+def check_timed(name: str, runs: Sequence[Artefact]) -> None:
+    """The finished seeds and controls of the run `name` must have been timed, and alike."""
+    remedy = f"Remove them, with `gramgap rm {shlex.quote(name)} ...`, and repeat the command."
+    for run in runs:
         require(
-            "seconds" in run.manifest and "seconds" in its_control.manifest,
-            f"{name} or its control was not timed, so it cannot have the rival time. {remedy}",
+            "seconds" in run.manifest,
+            f"{name}, a seed of it or a control was not timed, so it cannot have the rival time. {remedy}",
         )
-        keys = differing(run["runtime"], its_control["runtime"])
-        require(not keys, f"{name} and its control were timed with different {' and '.join(keys)}. {remedy}")
-    ours, theirs = (fmean(pair[side]["seconds"] for pair in pairs) for side in (1, 2))  # type: ignore[index]
+        keys = " and ".join(differing(run["runtime"], runs[0]["runtime"]))
+        require(not keys, f"{name}, its seeds and their controls were timed with different {keys}. {remedy}")
+
+
+def steps_of_equal_time(control: Plan, runs: Sequence[Artefact], controls: Sequence[Artefact]) -> int:
+    ours, theirs = (fmean(run["seconds"] for run in side) for side in (runs, controls))
     return ceil(control.schedule.steps * ours / theirs)
 
 
@@ -92,7 +97,18 @@ def lengthened(control: Plan, steps: int) -> Plan:
         decay=train.decay and later(train.decay),
         checkpoints=(),
     )
+
+    def postponed(event: Intervention) -> Intervention:
+        """Or a rival that freezes would waste its further steps. The order of the data goes by epochs."""
+        if event.action in ORDER_ACTIONS:
+            return event
+        step = event.step or (event.epoch or 0) * control.schedule.steps_per_epoch
+        return replace(event, step=round(step * stretch), epoch=None)
+
+    probe, events = (
+        replace(probe, steps=later(probe.steps)),
+        tuple(map(postponed, control.settings.interventions)),
+    )
     return replace(
-        control,
-        settings=replace(control.settings, train=train, probe=replace(probe, steps=later(probe.steps))),
+        control, settings=replace(control.settings, train=train, probe=probe, interventions=events)
     )

@@ -13,6 +13,7 @@ from ....models.checking.own import check_trained
 from ....models.model import LanguageModel
 from ....models.runtime import Runtime
 from ....models.trainer import Step, Trainer
+from ....warehouse.outdated import COSTS_SINCE
 from ....warehouse.runs import RunWriter, checkpoints, writing_run
 from ... import progress
 from .checkpoints import checkpointed, save
@@ -28,10 +29,11 @@ def train_run(plan: Plan, names: Mapping[str, Mapping[str, Any]]) -> str:
     facts = plan.facts() | {"torch": str(torch.__version__)}
     uses = {section: part.use for section, part in plan.settings.parts.items() if part.source}
     with writing_run(warehouse, plan.id, facts, [plan.corpus.artefact, *plan.data.probes]) as writer:
+        said: dict[str, Any] = {"uses": uses} if uses else {}
+        if writer is None and warehouse.get("runs", plan.id).format < COSTS_SINCE:
+            said |= plan.costs
         for each, record in names.items():  # code may move, and a finished run's manifest never changes
-            warehouse.give_name(
-                "runs", each, plan.id, corpus=plan.corpus.name, **record, **({"uses": uses} if uses else {})
-            )
+            warehouse.give_name("runs", each, plan.id, corpus=plan.corpus.name, **record, **said)
         if writer is None:
             progress.note(f"{name} is already trained.")
         else:
