@@ -20,6 +20,7 @@ NAMES = [
     "queries",
     "ingest",
     "commands",
+    "level",
 ]
 
 
@@ -51,6 +52,7 @@ def main():
         "queries": [],
         "ingest": [text],
         "commands": [text],
+        "level": [],
     }
     for each in args.names or NAMES:
         print(f"\n== {each}", flush=True)

@@ -105,10 +105,9 @@ class Standings:
         database, firsts = self.database, self.designs["run"].to_list()
         scales = sorted({scale(database, run) for run in firsts}, key=lambda text: (len(text), text))
         seen = f"This was seen {_with_one_opening(scales)}." if scales else None
-        remarks = [
-            *self._withheld(),
-            *(remark(database, run) for remark in (leak_finding, budget_remark) for run in firsts[:1]),
-        ]
+        remarks = [*self._withheld(), *(leak_finding(database, run) for run in firsts[:1])]
+        if len(budgets := {budget_remark(database, run) for run in firsts}) == 1:
+            remarks += budgets
         if "mixed" in self._at_both_moments["verdict"]:
             remarks.append("A verdict is mixed where the last probe and the best give different ones.")
         sentences = [*self._counted(), *self._best(), seen]

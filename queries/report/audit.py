@@ -129,7 +129,9 @@ def _breakdown(page: Page, rows: pl.DataFrame, factor: str, mode: str) -> Figure
 def add_benefit(page: Page, database: Database, run: str, audited: bool) -> None:
     ours = "(select variant from stored_runs where run = ?)"
     rows = database.frame(f"from benefits where variant = {ours} order by pathway, seed", [run])
-    if rows.is_empty() or not (audited or len(rows) > 1):  # the control alone is already on the page
+    if rows.is_empty() or not (
+        audited or rows["pathway"].n_unique() > 1
+    ):  # the control alone is already on the page
         if audited and database.catalog.runs[run]["study"] == "frequency":
             page.add(
                 "Benefit",

@@ -123,7 +123,7 @@ def test_a_run_outlives_our_server(store, tmp_path):
     with started(*GRAMGAP, "run", path, "--name", "a") as process:
         server_of_a_training(process, store).kill()
         output = finished(process)
-    assert "gap_low" in output and f"Report: {store.report_path('a')}" in output
+    assert "One seed cannot settle" in output and f"Report: {store.report_path('a')}" in output
     assert set(api.runs()["state"]) == {"finished"}
 
 
@@ -143,7 +143,7 @@ def test_a_cluster_outlives_the_users_server(store, relay, tmp_path):
         relay.freezes_at = b"/api/events/in"  # the first task reports, and every worker's comes later
         with started(*GRAMGAP, "sweep", path, "--scheduler", address) as process:
             output = finished(process)
-        assert "seed=0" in output and "seed=1" in output and "Report: " in output
+        assert "Over 2 seeds" in output and "seed=1" in output and "Report: " in output
 
         relay.frozen, relay.freezes_at = False, b"POST /api/flow_runs/ "  # before there is a flow run
         with started(*GRAMGAP, "count", "small", "--order", 5, "--scheduler", address) as process:

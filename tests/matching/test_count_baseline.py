@@ -133,7 +133,7 @@ def test_runs_on_one_probe_share_a_baseline_that_goes_with_the_last_of_them(stor
     assert ids.keys() == {"a-counts", "b-counts", "c-counts"}
     assert ids["a-counts"] == ids["b-counts"] != ids["c-counts"]
     assert api.headline("a-counts")["n_val"].equals(api.headline("a")["n_val"])
-    assert "Counts alone reach" in api.report("a").read_text() and api.report("a-counts").exists()
+    assert "counts alone reach" in api.report("a").read_text() and api.report("a-counts").exists()
     api.report("a", keep_leaked=True)
     api.remove("a", "c", "c-control")
     assert not list(store.root.glob("reports/*"))
