@@ -31,6 +31,10 @@ def signed(
     return spelled(value) + unit + interval
 
 
+def ratio(value: float) -> str:
+    return f"{value:,.{2 if value < 10 else 0}f}"
+
+
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 

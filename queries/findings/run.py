@@ -8,7 +8,7 @@ import polars as pl
 from ...warehouse.derived import budget_notice
 from ..database import Database
 from ..leaks import leak_finding
-from ..wording import listed
+from ..wording import listed, ratio
 from .frequency import gap_finding, harm_and_memorising
 from .verdict import Verdict
 
@@ -93,7 +93,7 @@ def _verdicts(rows: pl.DataFrame) -> pl.DataFrame:
     """Each cost is the run's over the rival's."""
     costs = {"params": "parameters", "flops": "flops", "time": "seconds"}
     ratios = {
-        f"{name} ×": (pl.col(cost) / pl.col(f"rival_{cost}")).round_sig_figs(3).cast(pl.String)
+        f"{name} ×": (pl.col(cost) / pl.col(f"rival_{cost}")).map_elements(ratio, pl.String)
         for name, cost in costs.items()
     }
     interval = {"low": "delta_low", "high": "delta_high"}

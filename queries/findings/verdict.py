@@ -9,7 +9,7 @@ import polars as pl
 
 from ...warehouse.relations import are_of_one_kind
 from ..database import Database
-from ..wording import RIVALS, capitalised, listed, signed
+from ..wording import RIVALS, capitalised, listed, ratio, signed
 from .remedies import more_seeds, reanalysis
 
 Row = dict[str, Any]
@@ -72,7 +72,7 @@ class Verdict:
         row = self.last["control"]
         known = [cost for cost in COSTS if row[cost] and row[f"rival_{cost}"]]
         shares = [
-            f"{_times(row[cost] / row[f'rival_{cost}'])} {whose} {COSTS[cost]}"
+            f"{ratio(row[cost] / row[f'rival_{cost}'])} times {whose} {COSTS[cost]}"
             for cost, whose in zip(known, ["the control's", "its", "its"], strict=False)
         ]
         return f"it takes {listed(shares)}" if shares else None
@@ -177,10 +177,6 @@ def _against(row: Row) -> str:
     over = "documents" if row["seeds"] == 1 else "seeds and documents"
     figure = signed(*_interval(row), of=f"95% interval over {over}: ", unit=" nats")
     return f"{figure} against its control at step {row['step']:,}"
-
-
-def _times(ratio: float) -> str:
-    return f"{ratio:,.{2 if ratio < 10 else 0}f} times"
 
 
 def _when(row: Row, event: str) -> str:

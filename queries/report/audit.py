@@ -128,15 +128,16 @@ def _breakdown(page: Page, rows: pl.DataFrame, factor: str, mode: str) -> Figure
 
 def add_benefit(page: Page, database: Database, run: str, audited: bool) -> None:
     ours = "(select variant from stored_runs where run = ?)"
-    rows = database.frame(f"from benefits where variant = {ours} order by pathway, seed", [run])
-    if rows.is_empty() or not (
-        audited or rows["pathway"].n_unique() > 1
-    ):  # the control alone is already on the page
+    pathways = database.frame(f"select distinct pathway from retrainings where variant = {ours}", [run])
+    if len(pathways) < (1 if audited else 2):  # the control alone is already on the page
         if audited and database.catalog.runs[run]["study"] == "frequency":
             page.add(
                 "Benefit",
                 "Reliance is not benefit. To measure that, run the audit again with --retrain PATHWAY.",
             )
+        return
+    rows = database.frame(f"from benefits where variant = {ours} order by pathway, seed", [run])
+    if rows.is_empty():
         return
     rows = rows.with_columns(label=pl.format("without {}, seed {}", "pathway", "seed"))
     spread = database.frame(

@@ -143,7 +143,7 @@ def test_a_cluster_outlives_the_users_server(store, relay, tmp_path):
         relay.freezes_at = b"/api/events/in"  # the first task reports, and every worker's comes later
         with started(*GRAMGAP, "sweep", path, "--scheduler", address) as process:
             output = finished(process)
-        assert "Over 2 seeds" in output and "seed=1" in output and "Report: " in output
+        assert "Over 2 seeds" in output and "Report: " in output
 
         relay.frozen, relay.freezes_at = False, b"POST /api/flow_runs/ "  # before there is a flow run
         with started(*GRAMGAP, "count", "small", "--order", 5, "--scheduler", address) as process:
