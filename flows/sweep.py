@@ -31,7 +31,8 @@ class Rates:
 
     def applied(self, settings: Settings) -> Settings:
         train = settings.train
-        lr, muon_lr = train.lr * self.backbone, train.muon_lr * self.backbone
+        lr = train.lr * self.backbone
+        muon_lr = train.muon_lr * (self.backbone if train.optimizer == "muon" else 1)
         return replace(
             settings,
             train=replace(train, lr=lr, muon_lr=muon_lr, memory_rate=train.memory_rate * self.memory),

@@ -75,7 +75,7 @@ def compare(
                 f"They differ in {', '.join(differs)}." if differs else "They differ in no stated setting."
             )
             when = "" if step == rival_step else f" The rival is at step {rival_step:,}."
-            print(progress.printable(f"\n{apart}{when}"))
+            print("\n" + progress.printable(apart + when))
             print("Intervals are over documents, for these two runs. The view verdicts covers seeds too.")
 
 

@@ -28,7 +28,7 @@ def finding_of(database: Database, run: str) -> Finding:
     seen = f"This was seen {scale(database, run)}"
     remarks, advice = [leak_finding(database, run), budget_remark(database, run)], None
     if control is None:
-        sentences, table = [loss, gap, f"{seen}."], _gaps(database, run)
+        sentences, table = [loss, _loss_over_seeds(database, run), gap, f"{seen}."], _gaps(database, run)
     elif (verdict := Verdict(database, run)).stands:
         cost, step = verdict.cost(), verdict.last["control"]["step"]
         sentences = [
@@ -86,6 +86,20 @@ def _loss(database: Database, run: str) -> str | None:
         ]
         beside = "" if counts is None else f"; n-gram counts alone reach {counts:.3f} nats"
         return f"The val loss of {run} is {loss:.3f} nats, which is {listed(others)}{beside}."
+    return None
+
+
+def _loss_over_seeds(database: Database, run: str) -> str | None:
+    seeds = "select count(distinct id) from designs where design = (select design from designs where run = ?)"
+    if database.frame(seeds, [run]).item() < 2:
+        return None
+    rows = database.frame(
+        "select seeds, val_loss, val_low, val_high from gap_over_seeds where run = ? and bin = 'all' and "
+        "val_loss is not null order by step desc limit 1",
+        [run],
+    )
+    for seeds, mean, low, high in rows.drop_nulls().filter(pl.col("seeds") > 1).iter_rows():
+        return f"Over {seeds} seeds it is {mean:.3f} (95% interval {low:.3f} to {high:.3f})."
     return None
 
 

@@ -140,7 +140,7 @@ def test_a_control_that_stopped_sooner_gives_no_verdict(folder):
     bring_seeds(folder, [{9: 3.0}, {9: 3.01}], [{5: 4.0}] * 2)
     assert verdict()["obstacle"] == "the two were never probed at the same step"
     assert api.compare("a0")["step", "rival_step", "val_delta"].row(0) == (9, 5, -1)
-    assert "They differ in memory. The rival is at step 5." in gramgap("compare", "a0")
+    assert "\nThey differ in memory. The rival is at step 5." in gramgap("compare", "a0")
 
 
 @pytest.mark.parametrize(("seconds", "word"), [(100, "helps"), (50, "no verdict")])
@@ -188,9 +188,11 @@ def test_a_recorder_and_the_command_line_state_costs_and_configs(folder):
 
 
 def test_a_run_with_no_control_leads_with_its_loss(folder):
-    bring(folder, "alone", {1: np.log(20)})
+    bring(folder, "alone", {1: np.log(20)}, config={"seed": 0})
     assert (
         api.finding("alone")
         .sentences[0]
         .startswith("The val loss of alone is 2.996 nats, which is a perplexity of 20.0")
     )
+    bring(folder, "again", {1: np.log(20) + 0.02}, config={"seed": 1})
+    assert api.finding("alone").sentences[1] == "Over 2 seeds it is 3.006 (95% interval 2.879 to 3.133)."
