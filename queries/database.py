@@ -99,6 +99,15 @@ class Database:
             self.frame(f"create table kept_{view} as from {view}")
             self.connection.execute(f"create or replace view {view} as from kept_{view}")
 
+    def export(self, view: str, path: Path) -> int:
+        """Write a view as one Parquet file, which may be larger than memory. Gives its number of rows."""
+        self.frame(f"describe {view}")
+        try:
+            copy = f"copy (from {view}) to {literal(str(path))} (format parquet, compression zstd)"
+            return self.connection.execute(copy).fetchall()[0][0]
+        except duckdb.Error as error:
+            raise GramgapError(self._explain(error)) from error
+
     def _explain(self, error: Exception) -> str:
         if isinstance(error, duckdb.CatalogException) and "Table with name" in str(error):
             views = sorted(name for name, text in self._definitions.items() if f"create view {name} " in text)

@@ -1,7 +1,7 @@
 """Figures and lists as a sentence has them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 RIVALS = {
@@ -36,11 +36,20 @@ def ratio(value: float) -> str:
 
 
 def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value)
+    """A setting, much as --set takes it."""
+    if isinstance(value, Mapping):
+        return (
+            "{"
+            + ", ".join(f"{key} = {as_text(each)}" for key, each in value.items() if each is not None)
+            + "}"
+        )
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(as_text, value))}]"
+    return "none" if value is None else value if isinstance(value, str) else json.dumps(value)
 
 
-def listed(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+def listed(items: Sequence[str], joint: str = "and") -> str:
+    return f" {joint} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def capitalised(sentence: str) -> str:

@@ -73,6 +73,18 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+@contextmanager
+def filling(folder: Path) -> Iterator[Path]:
+    """Yield a draft that becomes `folder`, which must be missing or empty, if the block ends well."""
+    draft = folder.resolve().with_name(f".{uuid.uuid4().hex}.draft")
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        draft.replace(folder.resolve())
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
 def link_or_copy(source: Path, target: Path) -> None:
     """For a file that is never changed, so that a link is as good as a copy."""
     target.unlink(missing_ok=True)

@@ -28,10 +28,12 @@ if TYPE_CHECKING:
     from ..studies.curriculum import curriculum_name as curriculum_name
     from ..studies.curriculum import self_checks as self_checks
     from ..studies.curriculum import train_curriculum as train_curriculum
+    from ..studies.reports import charts as charts
     from ..studies.reports import report as report
     from ..sweep import read_sweep as read_sweep
     from .audits import audit as audit
     from .audits import retrain as retrain
+    from .bundles import bundle as bundle
     from .comparing import compare as compare
     from .corpora import export_corpus as export_corpus
     from .corpora import ingest as ingest
@@ -83,7 +85,8 @@ _NAMES = {
     ".queries": "headline leak_summary runs sql",
     ".comparing": "compare",
     ".findings": "finding",
-    "..studies.reports": "report",
+    "..studies.reports": "charts report",
+    ".bundles": "bundle",
     ".reanalysis": "reanalyze",
     ".audits": "audit retrain",
     ".scoring": "audit_model score",

@@ -29,7 +29,7 @@ for command in (
     *(models.check, study.run, study.sweep, models.generate),
     *(audits.audit, curriculum.curriculum, curriculum.self_check),
     *(foreign.import_losses, foreign.score),
-    *(queries.sql, queries.compare, reports.report, reports.reanalyze),
+    *(queries.sql, queries.compare, reports.report, reports.bundle, reports.reanalyze),
     *(queries.runs, upkeep.verify, upkeep.rm),
 ):
     app.command()(command)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...kernels.errors import GramgapError
 from ..progress import printable
+from . import markup
 
 if TYPE_CHECKING:
     import polars as pl
@@ -24,6 +25,8 @@ class Format(StrEnum):
     csv = "csv"
     json = "json"
     parquet = "parquet"
+    markdown = "markdown"
+    latex = "latex"
 
 
 def show(frame: "pl.DataFrame", format: Format = Format.table) -> None:
@@ -48,6 +51,10 @@ def _show(frame: "pl.DataFrame", format: Format) -> None:
         import polars.selectors as cs
 
         print(frame.with_columns(cs.decimal().cast(float)).write_json())
+    elif format in (Format.markdown, Format.latex):
+        written = markup.markdown if format is Format.markdown else markup.latex
+        cells = [[_cell(value) for value in row] for row in frame.iter_rows()]
+        print(written([*map(printable, frame.columns)], [each.is_numeric() for each in frame.dtypes], cells))
     elif sys.stdout.isatty():
         raise GramgapError("Parquet is binary. Redirect it to a file: gramgap sql ... > result.parquet")
     else:

@@ -13,6 +13,7 @@ from .. import api, progress
 from .options import BinsOption, FormatOption, KeepLeakedOption, OrderOption, WarehouseOption, whole_numbers
 from .output import Format, show
 
+FOR_READERS = Format.table, Format.markdown, Format.latex
 LEFT_OUT_OF_TABLES = "n_train", "docs_train", "net_gap_low", "net_gap_high", "leaks", "rival_step", "differs"
 
 
@@ -68,7 +69,7 @@ def compare(
             keep_leaked=keep_leaked,
             warehouse=warehouse,
         )
-        show(rows.drop(LEFT_OUT_OF_TABLES) if format is Format.table else rows, format)
+        show(rows.drop(LEFT_OUT_OF_TABLES) if format in FOR_READERS else rows, format)
         if format is Format.table:
             step, rival_step, differs = rows["step", "rival_step", "differs"].row(0)
             apart = (

@@ -1,4 +1,4 @@
-"""Commands that draw from stored rows: `report` and `reanalyze`."""
+"""Commands that draw from stored rows: `report`, `bundle` and `reanalyze`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,6 +17,10 @@ from .options import (
     whole_numbers,
 )
 
+LabelOption = Annotated[
+    list[str] | None, Option(metavar="RUN=TEXT", help="What to call a run in the charts; may be repeated.")
+]
+
 
 def report(
     runs: Annotated[list[str], Argument(metavar="RUN...", help="Several runs are compared.")],
@@ -25,8 +29,10 @@ def report(
     ] = None,
     beside: Annotated[str | None, Option(metavar="RUN", help="Show this run's norms as background.")] = None,
     figures: Annotated[
-        Path | None, Option(metavar="DIR", help="Also save every chart as SVG and PNG.")
+        Path | None, Option(metavar="DIR", help="Also save every chart as PDF, SVG and PNG, a column wide.")
     ] = None,
+    label: LabelOption = None,
+    step: Annotated[int | None, Option(help="The probe to draw.", show_default="the last")] = None,
     order: OrderOption = None,
     bins: BinsOption = None,
     keep_leaked: KeepLeakedOption = False,
@@ -38,6 +44,8 @@ def report(
             *runs,
             out=out,
             beside=beside,
+            labels=_labels(label, warehouse),
+            step=step,
             order=order,
             bins=whole_numbers(bins),
             figures=figures,
@@ -45,6 +53,42 @@ def report(
             warehouse=warehouse,
         )
     print(progress.printable(path))
+
+
+def bundle(
+    runs: Annotated[list[str], Argument(metavar="RUN...", help="Their seeds and rivals come along.")],
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder.")],
+    label: LabelOption = None,
+    order: OrderOption = None,
+    bins: BinsOption = None,
+    keep_leaked: KeepLeakedOption = False,
+    warehouse: WarehouseOption = None,
+) -> None:
+    """Write the report, the settings and plain Parquet, for a reader without gramgap."""
+    with progress.shown():
+        folder = api.bundle(
+            *runs,
+            out=out,
+            labels=_labels(label, warehouse),
+            order=order,
+            bins=whole_numbers(bins),
+            keep_leaked=keep_leaked,
+            warehouse=warehouse,
+        )
+    print(progress.printable(folder))
+
+
+def _labels(pairs: list[str] | None, warehouse: Path | None) -> dict[str, str]:
+    """A sweep's runs have = in their names, and a label may have one too."""
+    from ...warehouse.store import Warehouse
+
+    labels, names = {}, Warehouse(warehouse).name_list("runs") if pairs else []
+    for pair in pairs or ():
+        run = max((name for name in names if pair.startswith(f"{name}=")), key=len, default=None)
+        if run is None:
+            raise GramgapError(f"--label takes RUN=TEXT, and {pair!r} begins with no run's name and an =.")
+        labels[run] = pair.removeprefix(f"{run}=")
+    return labels
 
 
 def reanalyze(

@@ -19,7 +19,7 @@ def harm_and_memorising(database: Database, run: str, step: int) -> str | None:
     bins = bins.drop_nulls(["r_min", "val_delta_low"])
     if bins.is_empty():
         return None
-    subject = "It" if (bins["seeds"] > 1).any() else "In this seed it"
+    subject = f"At step {step:,} it" if (bins["seeds"] > 1).any() else f"At step {step:,}, in this seed, it"
     return f"{subject} {', and it '.join(filter(None, [_harm(bins), _memorising(bins)]))}."
 
 

@@ -73,19 +73,21 @@ def _loss(database: Database, run: str) -> str | None:
             select step, nats(sum(ticks(loss)), count(*)) as loss from clean(stored_scores, stored_matches)
             where run = $run and split = 'val' group by step order by step desc limit 1
         )
-        select loss, val_bits_per_byte, counts_loss from probed
+        select step, loss, val_bits_per_byte, counts_loss from probed
         left join (from bits_per_byte where run = $run) using (step)
         left join (from versus_baseline where run = $run) using (step)
         """,
         {"run": run},
     )
-    for loss, bits, counts in rows.iter_rows():
+    for step, loss, bits, counts in rows.iter_rows():
         others = [
             f"a perplexity of {exp(min(loss, 700)):,.1f}",
             *([f"{bits:.3f} bits per byte"] if bits else []),
         ]
         beside = "" if counts is None else f"; n-gram counts alone reach {counts:.3f} nats"
-        return f"The val loss of {run} is {loss:.3f} nats, which is {listed(others)}{beside}."
+        return (
+            f"The val loss of {run} is {loss:.3f} nats at step {step:,}, which is {listed(others)}{beside}."
+        )
     return None
 
 

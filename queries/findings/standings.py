@@ -1,13 +1,16 @@
 """Several designs ranked: a sweep's, or those of any runs that the user names."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import polars as pl
 
 from ...warehouse.configs import SEED
 from ...warehouse.files import dotted
+from ...warehouse.store import Artefact
 from ..database import Database
 from ..leaks import leak_finding
 from ..wording import RIVALS, as_text, listed, signed
@@ -26,6 +29,7 @@ def label_of(values: Mapping[str, str], less: str | None = None) -> str:
 class Standings:
     database: Database
     runs: Sequence[str]
+    given: Mapping[str, str] = field(default_factory=dict)  # by run: the user's label
 
     @cached_property
     def axes(self) -> dict[str, dict[str, str]]:
@@ -33,19 +37,61 @@ class Standings:
         catalog = self.database.catalog
         given = [catalog.records[run].get("axes") for run in self.runs]
         if None in given:
-            configs = [dict(dotted(catalog.runs[run]["config"])) for run in self.runs]
+            configs = [_chosen_settings(catalog.runs[run]) for run in self.runs]
             differing = [
                 key
-                for key in configs[0]
-                if key != "weights"
-                and not (SEED.search(key) and key != "data.seed")
-                and any(each.get(key) != configs[0][key] for each in configs)
+                for key in dict.fromkeys(key for each in configs for key in each)
+                if not (SEED.search(key) and key != "data.seed")
+                and any(each.get(key) != configs[0].get(key) for each in configs)
             ]
             differing = differing if len(differing) <= MOST_AXES else []
-            given = [{key: each[key] for key in differing if each.get(key) is not None} for each in configs]
+            given = [{key: each[key] for key in differing if key in each} for each in configs]
         return {
             run: {key: as_text(value) for key, value in (values or {}).items()}
             for run, values in zip(self.runs, given, strict=True)
+        }
+
+    @cached_property
+    def _design_of(self) -> dict[str, str]:
+        """A failed run is a design by itself."""
+        designs = dict(self.database.frame("select run, design from designs").iter_rows())
+        return {run: run for run in self.database.catalog.runs} | designs
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        """By run. Only seeds of one design share one."""
+        return self._told_apart({run: label_of(self.axes[run]) or run for run in self.runs})
+
+    def labels_of_controls(self, controls: Sequence[str]) -> dict[str, str]:
+        """Where there are several designs of control, each has the settings that all of its runs share."""
+        records, shared = self.database.catalog.records, {}
+        for run in self.runs:
+            if (control := records[run].get("control")) in controls:
+                design, values = self._design_of[control], self.axes[run].items()
+                shared[design] = dict(
+                    each for each in values if each in shared.get(design, dict(values)).items()
+                )
+        settings = {control: label_of(shared[self._design_of[control]]) for control in controls}
+        labels = {
+            control: f"control, {label}" if label and len(shared) > 1 else "control"
+            for control, label in settings.items()
+        }
+        return {
+            run: label for run, label in self._told_apart(self.labels | labels).items() if run in controls
+        }
+
+    def _told_apart(self, labels: dict[str, str]) -> dict[str, str]:
+        """The user's label wins, for all seeds. Designs that would share one go by their first run's name."""
+        design_of, first_of, designs_with = self._design_of, {}, defaultdict(set)
+        given = {design_of[run]: label for run, label in self.given.items() if run in design_of}
+        for run, label in labels.items():
+            first_of.setdefault(design_of[run], run)
+            designs_with[given.get(design_of[run], label)].add(design_of[run])
+        return {
+            run: self.given.get(run)
+            or given.get(design_of[run])
+            or (label if len(designs_with[label]) == 1 else first_of[design_of[run]])
+            for run, label in labels.items()
         }
 
     @cached_property
@@ -73,19 +119,13 @@ class Standings:
             """,
             {"runs": list(self.runs)},
         )
-        labels = pl.Series("label", [label_of(self.axes[run]) or run for run in rows["run"]], pl.String)
+        labels = pl.Series("label", [self.labels[run] for run in rows["run"]], pl.String)
         points = {
             run: label_of(values, less="arm") if "arm" in values else "" for run, values in self.axes.items()
         }
         order = list(dict.fromkeys(points.values()))
-        return (
-            rows.with_columns(labels)
-            .with_columns(label=pl.when(pl.col("label").is_duplicated()).then("run").otherwise("label"))
-            .sort(
-                pl.Series([order.index(points[run]) for run in rows["run"]], dtype=pl.Int64),
-                maintain_order=True,
-            )
-        )
+        ranks = pl.Series([order.index(points[run]) for run in rows["run"]], dtype=pl.Int64)
+        return rows.with_columns(labels).sort(ranks, maintain_order=True)
 
     @cached_property
     def verdicts(self) -> pl.DataFrame:
@@ -179,6 +219,11 @@ class Standings:
             table = table.join(verdicts, "label", "left", maintain_order="left")
         short = pl.col("label").str.replace_all(r"(?:\w+\.)*(\w+) = ", "$1=")
         return table.select(short.alias("design"), pl.exclude("label")) if len(table) else None
+
+
+def _chosen_settings(run: Artefact) -> dict[str, Any]:
+    """A scored model's config only says how it was read."""
+    return {} if run["study"] == "score" else dict(dotted(run["config"]))
 
 
 def _with_one_opening(scales: Sequence[str]) -> str:

@@ -4,24 +4,23 @@ import altair as alt
 import polars as pl
 
 from ..database import Database
-from ..wording import signed
+from ..findings.reliance import reliance_finding, reliance_key
+from .figure import NO_AXIS, Figure
 from .marks import (
-    BLUE,
-    GREEN,
-    GREY,
-    INK,
-    ORANGE,
-    RED,
-    WIDTH,
+    VERDICTS,
+    categories,
     coloured,
+    coloured_as,
+    dots,
     forest,
     levels,
-    tips,
-    toggled,
+    shaped,
     whiskers,
     zero_line,
 )
-from .page import Figure, Page, Table
+from .page import Page
+from .parts import Table
+from .theme import BLUE, GREEN, ORANGE
 
 INTERVAL = ["delta", "delta_low", "delta_high", "n_targets", "n_docs"]
 CHANGE = "change in val loss"
@@ -36,93 +35,85 @@ MOST_LEVELS = 16
 MODES = {"zero": BLUE, "mean": ORANGE, "resample": GREEN}
 
 
-def add_reliance(page: Page, database: Database, run: str, breakdowns: bool = True) -> None:
-    rows = database.frame("from audits where run = ? qualify step = max(step) over ()", [run]).drop("run")
+def add_reliance(page: Page, database: Database, run: str) -> None:
+    rows = database.frame(
+        """
+        select * exclude (run) from (from audits where run = $run qualify step = max(step) over ())
+        order by
+            arg_min(abs(delta), list_position($modes, mode)) over (partition by pathway) desc,
+            pathway, list_position($modes, mode)
+        """,
+        {"run": run, "modes": list(MODES)},
+    )
     if rows.is_empty():
         return
-    step, modes = rows["step"][0], [mode for mode in MODES if mode in rows["mode"]]
-    first = rows.filter(mode=modes[0])
-    named = first.filter(~pl.col("pathway").str.contains(r"[.+]"))
-    verdicts = [
-        f"{row['pathway']} {'has' if row['verdict'] == 'no verdict' else 'is'} {row['verdict']} "
-        f"({signed(row['delta'])} nats)"
-        for row in (named if len(named) else first).head(4).iter_rows(named=True)
-    ]
-    page.findings.append(f"With this run's weights frozen and one read disabled: {'; '.join(verdicts)}.")
-    pooled = (
-        database.frame("from audits_over_seeds where run = ? and step = ? and seeds > 1", [run, step])
-        if breakdowns
-        else rows.clear()
+    step, mode = rows["step"][0], next(mode for mode in MODES if mode in rows["mode"])
+    page.findings.append(reliance_finding(database.catalog.runs[run]["config"], rows.filter(mode=mode)))
+    page.remarks.append(reliance_key())
+    pooled = database.frame("from audits_over_seeds where run = ? and step = ? and seeds > 1", [run, step])
+    query = "from audit_breakdown where run = ? and step = ? and mode = ? and level is not null"
+    # A source is the user's text, and SVG cannot hold a control character.
+    split_up = database.frame(query, [run, step, mode]).with_columns(
+        pl.col("level").str.replace_all(r"\p{Cc}", "\ufffd")
     )
-    colour = coloured("mode", modes, [MODES[mode] for mode in modes])
-    parts = []
-    if breakdowns:
-        query = "from audit_breakdown where run = ? and step = ? and mode = ?"
-        split_up = database.frame(query, [run, step, modes[0]]).drop("run")
-        # A source is the user's text, and SVG cannot hold a control character.
-        split_up = split_up.with_columns(pl.col("level").str.replace_all(r"\p{Cc}", "\ufffd")).drop_nulls(
-            "level"
-        )
-        parts = [_breakdown(page, split_up.filter(factor=factor), factor, modes[0]) for factor in FACTORS]
+    pathways = levels(rows.filter(mode=mode), "pathway")
     page.add(
         "Reliance",
-        f"The same val targets, scored at step {step:,} with the same weights, normally and with a "
-        "pathway's read disabled. This shows reliance only: it does not say what a model trained without "
-        "the pathway would reach.",
+        run,
         Figure(
+            "reliance",
             "What each pathway's read is worth to this model",
-            forest(
-                page,
-                rows,
-                "pathway",
-                colour,
-                CHANGE,
-                tips("pathway", "mode", "verdict", *INTERVAL),
-                offset="mode",
-            ),
-            "Paired 95% bootstrap intervals over documents. zero removes the read; mean and resample put "
-            "reads from train text in its place, which takes its information away without the shock of an "
-            "absent signal.",
+            rows,
+            forest(rows, "pathway", coloured_as("mode", rows, MODES), CHANGE, offset="mode"),
+            ["pathway", "mode", "verdict", *INTERVAL],
+            "The same val targets and weights, with a pathway's read disabled. This shows reliance only: it "
+            "does not say what a model trained without the pathway would reach. Lines are paired 95% "
+            "intervals over documents. zero removes the read; mean and resample put reads from train text in "
+            "its place, which takes its information away without the shock of an absent signal.",
+            step=step,
+            margin=NO_AXIS,
+            leads=True,
         ),
         Table(
             "Verdicts",
             rows.select("pathway", "mode", *INTERVAL, "interval_status", "verdict"),
             "A pathway is uncertain where its interval holds 0 or is withheld.",
+            step=step,
         ),
         Table(
             "Over seeds",
             pooled.select("pathway", "mode", "seeds", *INTERVAL, "verdict", "seeds_needed"),
             "The same for the design, with intervals over seeds and documents.",
+            step=step,
         )
         if len(pooled)
         else None,
-        *parts,
+        *(_breakdown(split_up.filter(factor=factor), factor, pathways) for factor in FACTORS),
     )
 
 
-def _breakdown(page: Page, rows: pl.DataFrame, factor: str, mode: str) -> Figure | None:
+def _breakdown(rows: pl.DataFrame, factor: str, pathways: list[str]) -> Figure | None:
     largest = levels(rows.sort("n_targets", descending=True), "level")
     rows = rows.filter(pl.col("level").is_in(largest[:MOST_LEVELS]))
     if len(largest) < 2:
         return None
-    base = page.chart(rows).encode(
-        x=alt.X(
-            "level:N",
-            title=FACTORS[factor],
-            scale=alt.Scale(domain=levels(rows, "level")),
-            axis=alt.Axis(labelAngle=-30 * (factor == "source" and len(largest) > 6)),
-        ),
-        xOffset="pathway:N",
-        color=coloured("pathway", levels(rows, "pathway")),
-        tooltip=tips("pathway", "level", "verdict", *INTERVAL),
+    base = alt.Chart().encode(
+        categories("level", levels(rows, "level"), FACTORS[factor]),
+        xOffset=alt.XOffset("pathway:N", scale=alt.Scale(domain=pathways)),
+        color=coloured("pathway", pathways),
     )
-    dots = base.mark_circle(size=36).encode(y=alt.Y("delta:Q", title=CHANGE))
-    chart = toggled("pathway", dots, *whiskers(base, rows, "delta")) + zero_line()
+    points = dots(base, 36).encode(alt.Y("delta:Q", title=CHANGE), *shaped("pathway", pathways))
     left_out = f" The {MOST_LEVELS} largest of {len(largest):,} groups are drawn." * (
         len(largest) > MOST_LEVELS
     )
     return Figure(
-        f"Reliance by {FACTORS[factor]}", chart.properties(width=WIDTH, height=220), f"Mode {mode}.{left_out}"
+        f"reliance-by-{factor}",
+        f"Reliance by {FACTORS[factor]}",
+        rows,
+        alt.layer(points, *whiskers(base, rows, "delta"), zero_line()),
+        ["pathway", "level", "verdict", *INTERVAL],
+        f"Mode {rows['mode'][0]}.{left_out}",
+        step=rows["step"][0],
     )
 
 
@@ -133,6 +124,7 @@ def add_benefit(page: Page, database: Database, run: str, audited: bool) -> None
         if audited and database.catalog.runs[run]["study"] == "frequency":
             page.add(
                 "Benefit",
+                run,
                 "Reliance is not benefit. To measure that, run the audit again with --retrain PATHWAY.",
             )
         return
@@ -145,26 +137,24 @@ def add_benefit(page: Page, database: Database, run: str, audited: bool) -> None
         "from benefits_over_seeds where run in ?",
         [levels(rows, "run")],
     )
-    colour = coloured(
-        "verdict", ["helps", "uncertain", "hurts", "one seed", "no verdict"], [GREEN, GREY, RED, BLUE, INK]
-    )
     page.add(
         "Benefit",
-        "Models retrained from the start without a pathway, on the same data, budget and seed. "
-        "Above zero, having the pathway helps.",
+        run,
         Figure(
+            "benefit",
             "Val loss after retraining without a pathway",
-            forest(
-                page,
-                rows,
-                "label",
-                colour,
-                "val loss less the whole model's",
-                tips("retrained", "verdict", *INTERVAL),
-            ),
-            "Each line is one seed's 95% interval over documents, coloured by the verdict of all seeds.",
+            rows,
+            forest(rows, "label", coloured_as("verdict", rows, VERDICTS), "val loss less the whole model's"),
+            ["retrained", "verdict", *INTERVAL],
+            "Models retrained from the start without a pathway, on the same data, budget and seed, at their "
+            "last probe. Above zero, having the pathway helps. Each line is one seed's 95% interval over "
+            "documents, coloured by the verdict of all seeds.",
+            margin=NO_AXIS,
+            leads=True,
         ),
         Table(
-            "The verdict over seeds", spread, "Intervals are over seeds and documents; --seeds trains more."
+            "The verdict over seeds",
+            spread,
+            "At the last probe. Intervals are over seeds and documents; --seeds trains more.",
         ),
     )

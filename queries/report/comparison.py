@@ -7,72 +7,57 @@ import polars as pl
 
 from ..database import Database
 from ..findings.standings import Standings, label_of
+from .figure import NO_AXIS, ONE_AXIS, Figure
+from .frequency import R_MEANS, bin_axis
 from .marks import (
     BEHIND,
     GAP,
-    WIDTH,
+    categories,
     coloured,
+    dots,
+    lanes,
     levels,
     quantity,
-    tips,
-    toggled,
+    shaped,
     whiskers,
     zero_line,
 )
-from .page import Figure, Page, Table
+from .page import Page
+from .parts import Table
+from .theme import BLUE
 from .verdicts import add_standings
 
-CONTROL = "no memory"
+MEASURES = {"val_loss": "val loss", "gap": GAP}
 
 
 def add_comparison(page: Page, database: Database, runs: Sequence[str], controls: Sequence[str]) -> None:
-    standings = Standings(database, runs)
-    finding, axes = standings.finding(), standings.axes
+    standings = Standings(database, runs, page.labels)
+    finding = standings.finding()
     page.findings += finding.sentences
     page.remarks += finding.remarks
     add_standings(page, standings)
-    keys = list(dict.fromkeys(key for values in axes.values() for key in values))
-    labels = {run: label_of(axes[run]) or run for run in runs} | dict.fromkeys(controls, CONTROL)
+    labels = standings.labels | standings.labels_of_controls(controls)
     database.keep("outcomes")
-    curves = database.frame("from outcomes where run in ?", [list(labels)])
-    curves = curves.with_columns(label=pl.col("run").replace_strict(labels, return_dtype=pl.String))
-    curves = curves.sort(
-        pl.col("run").replace_strict({run: at for at, run in enumerate(labels)}, return_dtype=pl.Int64),
-        "step",
+    curves = database.frame(
+        "select *, $labels[list_position($runs, run)] as label from outcomes where run in $runs "
+        "order by list_position($runs, run), step",
+        {"runs": list(labels), "labels": list(labels.values())},
     )
     last = curves.filter("is_last")
     ours = last.filter(pl.col("run").is_in(list(runs)))
     if ours.is_empty():
         return
     page.notices += _mismatches(standings, ours)
-    seeds = database.frame("from outcomes_over_seeds where first_run in ?", [list(labels)])
-    seeds = seeds.join(last.select("label", first_run="run"), "first_run", maintain_order="right")
+    keys = dict.fromkeys(key for values in standings.axes.values() for key in values)
     page.add(
         "Each run and its curves",
-        Table(
-            "The spread over seeds",
-            seeds.select(
-                "label",
-                "seeds",
-                "val_loss",
-                "val_loss_sd",
-                "gap",
-                "gap_sd",
-                "val_delta",
-                "val_delta_sd",
-                bits_per_byte="val_bits_per_byte",
-            ),
-            "Means and standard deviations over training seeds, of finished runs at their last probe. "
-            "val delta is val loss less the control's. Bits per byte are of each run's clean val documents, "
-            "which another tokenizer may choose a little differently.",
-        ),
-        *(
-            _along(page, ours, {run: values.get(key, "") for run, values in axes.items()}, key)
-            for key in keys
-        ),
-        _by_epoch(page, curves, "val_loss", "val loss"),
-        _by_epoch(page, curves, "gap", GAP),
-        _by_bin(page, database, last),
+        page.name,
+        _spread_over_seeds(database, last),
+        _by_epoch(curves, "val_loss", leads=not keys or len(curves) > len(last)),
+        *(_along(ours, standings.axes, key, "val_loss") for key in keys),
+        _by_bin(database, last, levels(curves, "label")),
+        _by_epoch(curves, "gap", leads=False),
+        *(_along(ours, standings.axes, key, "gap") for key in keys),
         None
         if len(runs) > 8 or "axes" in database.catalog.records[runs[0]]
         else _against_first(database, runs),
@@ -83,7 +68,19 @@ def add_comparison(page: Page, database: Database, runs: Sequence[str], controls
             ),
             folded=True,
         ),
-        folded=not standings.verdicts.is_empty(),
+    )
+
+
+def _spread_over_seeds(database: Database, last: pl.DataFrame) -> Table:
+    rows = database.frame("from outcomes_over_seeds where first_run in ?", [last["run"].to_list()])
+    rows = rows.join(last.select("label", first_run="run"), "first_run", maintain_order="right")
+    spreads = [column for each in ("val_loss", "gap", "val_delta") for column in (each, f"{each}_sd")]
+    return Table(
+        "The spread over seeds",
+        rows.select("label", "seeds", *spreads, bits_per_byte="val_bits_per_byte"),
+        "Means and standard deviations over training seeds, of finished runs at their last probe. "
+        "val delta is val loss less the control's. Bits per byte are of each run's clean val documents, "
+        "which another tokenizer may choose a little differently.",
     )
 
 
@@ -101,58 +98,80 @@ def _mismatches(standings: Standings, last: pl.DataFrame) -> Iterator[str]:
         yield f"These runs differ in their passes over the data: from {passes[0]:g} to {passes[-1]:g}."
 
 
-def _along(page: Page, last: pl.DataFrame, values: dict[str, str], key: str) -> Figure:
-    rows = last.with_columns(value=pl.col("run").replace_strict(values, return_dtype=pl.String))
+def _along(last: pl.DataFrame, axes: dict[str, dict[str, str]], key: str, measure: str) -> Figure:
+    """One axis of the runs' settings runs along x. The others make the series."""
+    rows = last.with_columns(
+        value=pl.col("run").replace_strict({run: values.get(key, "none") for run, values in axes.items()}),
+        others=pl.col("run").replace_strict(
+            {run: label_of(values, less=key) or "no other setting" for run, values in axes.items()}
+        ),
+    )
     order = levels(rows.sort(pl.col("value").cast(pl.Float64, strict=False), maintain_order=True), "value")
-    x = alt.X("value:N", title=key, sort=order, axis=alt.Axis(labelAngle=-30 * (len("".join(order)) > 45)))
-    base = page.chart(rows).mark_circle(size=60, opacity=0.7, color="#1f5fa8")
-    base = base.encode(x, tooltip=tips("run", "gap", "val_loss", *BEHIND)).properties(
-        width=WIDTH // 2 - 30, height=220
+    chart = dots(alt.Chart()).encode(
+        categories("value", order, key), quantity(measure, MEASURES[measure], zero=measure == "gap")
     )
-    chart = base.encode(quantity("gap", GAP)) | base.encode(quantity("val_loss", "val loss", zero=False))
-    return Figure(f"Gap and val loss against {key}", chart, "One point for each run, at its last probe.")
-
-
-def _by_epoch(page: Page, curves: pl.DataFrame, column: str, title: str) -> Figure:
-    unit = "step" if curves["epoch"].null_count() else "epoch"
-    lines = (
-        page.chart(curves)
-        .mark_line(point=True, strokeWidth=1.4)
-        .encode(
-            alt.X(f"{unit}:Q", scale=alt.Scale(zero=False)),
-            quantity(column, title, zero=column == "gap"),
-            color=coloured("label", levels(curves, "label"), columns=3),
-            detail="run:N",
-            tooltip=tips("run", unit, column, *BEHIND),
-        )
-    )
+    if len(names := levels(rows, "others")) > 1:
+        offset = alt.XOffset("others:N", scale=alt.Scale(domain=names))
+        chart = chart.encode(coloured("others", names), *shaped("others", names), offset)
+    else:
+        chart = chart.encode(color=alt.value(BLUE))
     return Figure(
-        f"{column.replace('_', ' ').capitalize()} by {unit}",
-        toggled("label", lines),
-        "One line for each run.",
+        f"{measure}-by-{key}".replace("_", "-").replace(".", "-"),
+        f"{measure.replace('_', ' ').capitalize()} against {key}",
+        rows,
+        chart,
+        ["run", "step", "gap", "val_loss", *BEHIND],
+        "One point for each run, at its last probe.",
+        leads=measure == "val_loss",
     )
 
 
-def _by_bin(page: Page, database: Database, last: pl.DataFrame) -> Figure | None:
+def _series(labels: list[str], x: alt.X) -> alt.Chart:
+    return alt.Chart().encode(x, color=coloured("label", labels), detail="run:N")
+
+
+def _lines(labels: list[str], x: alt.X, y: alt.Y) -> alt.Chart:
+    return (
+        _series(labels, x).mark_line(point={"size": 40}, strokeWidth=1.4).encode(y, *shaped("label", labels))
+    )
+
+
+def _by_epoch(curves: pl.DataFrame, measure: str, leads: bool) -> Figure:
+    """Runs that have one probe each have no curves, so they stand in rows."""
+    unit, labels = "step" if curves["epoch"].null_count() else "epoch", levels(curves, "label")
+    title, scale = measure.replace("_", " ").capitalize(), alt.Scale(zero=measure == "gap")
+    if curves["is_last"].all():
+        x = alt.X(f"{measure}:Q", title=MEASURES[measure], scale=scale)
+        chart, margin = dots(lanes(curves, "label")).encode(x, color=alt.value(BLUE)), NO_AXIS
+        title, caption = f"{title} of each run", "One point for each run, at its only probe."
+    else:
+        x = alt.X(f"{unit}:Q", scale=alt.Scale(zero=False))
+        y = alt.Y(f"{measure}:Q", title=MEASURES[measure], scale=scale)
+        chart, margin = _lines(labels, x, y), ONE_AXIS
+        title, caption = f"{title} by {unit}", "One line for each run."
+    name, columns = f"{measure.replace('_', '-')}-of-runs", ["run", unit, measure, *BEHIND]
+    return Figure(name, title, curves, chart, columns, caption, margin=margin, leads=leads)
+
+
+def _by_bin(database: Database, last: pl.DataFrame, labels: list[str]) -> Figure | None:
     rows = database.frame(
         "from gap_intervals where r_min > 0 and gap is not null and (run, step) in (select (run, step) "
         "from outcomes where is_last)"
     )
-    rows = rows.join(last.select("run", "label"), "run").sort("r_min")
+    rows = last.select("run", "label").join(rows, "run", maintain_order="left")
     if rows.is_empty():
         return None
-    base = page.chart(rows).encode(
-        alt.X("bin:N", title="bin of r", scale=alt.Scale(domain=levels(rows, "bin"))),
-        color=coloured("label", levels(last, "label"), columns=3),
-        detail="run:N",
-        tooltip=tips("run", "bin", "gap", "gap_low", "gap_high", *BEHIND),
-    )
-    lines = base.mark_line(point=True, strokeWidth=1.4).encode(quantity("gap", GAP))
-    chart = toggled("label", lines, *whiskers(base, rows, "gap")) + zero_line()
+    x = bin_axis(rows)
     return Figure(
-        "The gap by bin of r",
-        chart.properties(width=WIDTH),
-        "At each run's last probe, with 95% intervals over documents.",
+        "gap-by-bin-of-runs",
+        "Each run's gap by bin of r",
+        rows.sort("r_min", maintain_order=True),
+        alt.layer(
+            _lines(labels, x, quantity("gap", GAP)), *whiskers(_series(labels, x), rows, "gap"), zero_line()
+        ),
+        ["run", "step", "bin", "gap", "gap_low", "gap_high", *BEHIND],
+        f"{R_MEANS} At each run's last probe, with 95% intervals over documents.",
+        leads=True,
     )
 
 

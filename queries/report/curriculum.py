@@ -1,17 +1,32 @@
 """The ladder of stages, and what lies behind it."""
 
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 
 import altair as alt
 import numpy as np
 import polars as pl
 
 from ..database import Database
+from ..findings.curriculum import curriculum_methods, reliance_on_state, what_passed
 from . import facts
-from .audit import add_reliance
-from .marks import GREEN, GREY, INK, RED, STEP, WIDTH, coloured, levels, quantity, tips, toggled, whiskers
-from .page import Figure, Film, Page, Table
+from .figure import NO_AXIS, Figure
+from .marks import (
+    STEP,
+    categories,
+    coloured,
+    coloured_as,
+    dots,
+    lanes,
+    levels,
+    quantity,
+    rules,
+    shaped,
+    whiskers,
+)
+from .page import Page
+from .parts import Film, Quotation, Table
+from .theme import GREEN, INK, PALETTE, RED
 
 SCREEN = 2, 32, 128
 NAMED = "stage || '. ' || criterion as name"
@@ -25,39 +40,29 @@ def add_curriculum(page: Page, database: Database, runs: Sequence[str]) -> None:
         f"select *, {NAMED}, if(passed, 'passed', 'failed') as result from stages where run in ?",
         [list(runs)],
     )
-    for (name,), rows in stages.group_by("run", maintain_order=True):
-        failed = [
-            f"stage {row['stage']}, {row['criterion']}, at {row['accuracy']:.1%}"
-            for row in rows.filter(~pl.col("passed")).iter_rows(named=True)
-        ]
-        page.findings.append(
-            f"{name} passes {rows['passed'].sum()} of {len(rows)} criteria."
-            + (f" It fails {'; '.join(failed)}." if failed else "")
-        )
-    page.notices.append(
-        "This verifies a mechanism: that a state can hold and transform what a cleared screen showed. "
-        "It gives no language ability."
-    )
+    page.findings += [
+        what_passed(page.called(str(name)), rows)
+        for (name,), rows in stages.group_by("run", maintain_order=True)
+    ]
+    page.notices.append("A pass verifies a mechanism on a pixel screen. It gives no language ability.")
     if stored["config"]["network"] == "stack":
         page.notices.append(
             f"{run}'s network is given a stack and a layout in columns, and learns what goes in them. "
-            "Its reach to unseen lengths owes much to that structure."
+            "Whatever it passes owes much to that structure."
         )
+    chosen = stored.manifest.get("chosen_step")
     if len(stages):
-        chosen = (
-            f" It is the network of step {stored['chosen_step']:,}, chosen on separate development trials."
-            if "chosen_step" in stored.manifest
-            else ""
-        )
+        which = "" if chosen is None else f" {run}'s is that of step {chosen:,}, chosen on separate trials."
         table = stages.select(
             "run", "name", "threshold", "aim", *INTERVAL, "result", "wiped_accuracy", "chance"
         )
         page.add(
             "The ladder",
-            f"One final model is scored on every stage, so forgetting shows.{chosen} Accuracy is "
+            page.name,
+            f"One network is scored on every stage, so forgetting shows.{which} Accuracy is "
             "whole-answer and free-running. Stage 1 holds out renderings, that is slot and shift "
             "combinations: a class never seen could not be named.",
-            _ladder(page, stages),
+            _ladder(page, stages, chosen if len(runs) == 1 else None),
             Table(
                 "Criteria",
                 table if len(runs) > 1 else table.drop("run"),
@@ -65,17 +70,23 @@ def add_curriculum(page: Page, database: Database, runs: Sequence[str]) -> None:
                 "commonest answer. Stage 1 has no silence.",
             ),
         )
-    page.add("Learning", _curves(page, database, run))
+    curves = database.frame(
+        f"select step, {NAMED}, accuracy, n_trials from learning_curves where run = ?", [run]
+    )
+    colours = dict(zip(sorted({*stages["name"], *curves["name"]}), PALETTE, strict=False))
+    page.add("Learning", run, _curves(curves, stored["config"]["stage_steps"], colours))
     split_up = database.frame(f"select *, {NAMED} from accuracy_breakdown where run = ? and stage > 1", [run])
     page.add(
         "Accuracy",
+        run,
         *(
-            _breakdown(page, rows, str(factor))
+            _breakdown(rows, str(factor), colours, chosen)
             for (factor,), rows in split_up.group_by("factor", maintain_order=True)
         ),
     )
-    add_reliance(page, database, run, breakdowns=False)
-    page.add("Trials", *_films(database, run))
+    _add_reliance(page, database, run, chosen)
+    page.add("Trials", run, *_films(database, run))
+    page.add("Methods", run, Quotation(curriculum_methods(stored)))
     distance = stored["glyph_distance"]
     glyphs = (
         "Each check reads the pixels back, and must catch every fault planted for it. Glyphs differ by at "
@@ -83,78 +94,103 @@ def add_curriculum(page: Page, database: Database, runs: Sequence[str]) -> None:
     )
     page.add(
         "Ledger",
+        run,
         Table("Self-checks", pl.DataFrame(stored["checks"]), glyphs),
         facts.storage(database, run),
         facts.settings(database, run),
     )
 
 
-def _ladder(page: Page, stages: pl.DataFrame) -> Figure:
-    base = page.chart(stages).encode(
-        y=alt.Y("name:N", title=None, scale=alt.Scale(domain=levels(stages, "name"))),
-        tooltip=tips("run", "name", "threshold", *INTERVAL),
+def _ladder(page: Page, stages: pl.DataFrame, step: int | None) -> Figure:
+    """One run's points say whether it passed. Those of several say which run they are."""
+    rows = stages.with_columns(pl.col("run").replace(dict(page.labels)))
+    runs = levels(rows, "run")
+    colour = (
+        coloured("run", runs) if runs[1:] else coloured_as("result", rows, {"passed": GREEN, "failed": RED})
     )
-    lanes = base.encode(yOffset="run:N")
+    base = lanes(rows, "name", "run")
     x = alt.X(
         "accuracy:Q",
         title="accuracy on held-out trials",
         scale=alt.Scale(domain=[0, 1]),
-        axis=alt.Axis(format="%"),
+        axis=alt.Axis(format="%", tickCount=5),
     )
     chart = alt.layer(
-        lanes.mark_bar(opacity=0.75).encode(x, color=coloured("result", ["passed", "failed"], [GREEN, RED])),
-        lanes.mark_rule(color=INK).encode(x="accuracy_low:Q", x2="accuracy_high:Q"),
-        base.mark_tick(color=INK, thickness=2, size=28, opacity=1).encode(x="threshold:Q"),
+        base.mark_tick(color=INK, thickness=2, size=14, opacity=1).encode(x="threshold:Q"),
+        base.mark_rule(strokeWidth=2).encode(x="accuracy_low:Q", x2="accuracy_high:Q", color=colour),
+        dots(base, 70).encode(x, colour, *shaped("run", runs)),
     )
     return Figure(
+        "ladder",
         "Accuracy against the pass marks",
-        chart.properties(width=WIDTH - 150, height=220),
-        "Upright marks are the thresholds, fixed before any training. Whiskers are 95% Wilson intervals.",
+        rows,
+        chart,
+        ["run", "name", "result", "threshold", *INTERVAL],
+        "Upright marks are the thresholds, fixed before any training. Lines are 95% Wilson intervals.",
+        step=step,
+        margin=NO_AXIS,
+        leads=True,
     )
 
 
-def _curves(page: Page, database: Database, run: str) -> Figure | None:
-    rows = database.frame(
-        f"select step, {NAMED}, accuracy, n_trials from learning_curves where run = ?", [run]
-    )
+def _curves(rows: pl.DataFrame, stage_steps: list[int], colours: dict[str, str]) -> Figure | None:
     if rows.is_empty():
         return None
-    ends = pl.DataFrame({"step": np.cumsum(database.catalog.runs[run]["config"]["stage_steps"][:-1])})
     lines = (
-        page.chart(rows)
+        alt.Chart()
         .mark_line(strokeWidth=1.6, point={"size": 12})
         .encode(
             STEP,
             quantity("accuracy", "accuracy on development trials").axis(format="%"),
-            color=coloured("name", levels(rows, "name"), columns=3),
-            tooltip=tips("name", "step", "accuracy", "n_trials"),
+            color=coloured_as("name", rows, colours),
         )
     )
-    borders = page.chart(ends).mark_rule(color=GREY, strokeDash=[4, 3]).encode(x="step:Q")
     return Figure(
+        "learning-curves",
         "Learning curves",
-        toggled("name", lines) + borders,
+        rows,
+        lines + rules("x", *accumulate(stage_steps[:-1])),
+        ["name", "step", "accuracy", "n_trials"],
         "Dashed lines are where one stage's training ends and the next begins.",
+        leads=True,
     )
 
 
-def _breakdown(page: Page, rows: pl.DataFrame, factor: str) -> Figure:
+def _breakdown(rows: pl.DataFrame, factor: str, colours: dict[str, str], step: int | None) -> Figure:
     order = levels(rows.sort(pl.col("level").cast(pl.Int64, strict=False), "level"), "level")
-    base = page.chart(rows).encode(
-        alt.X(
-            "level:N",
-            title={"delay": "ticks of silence", "lengths": "digits of the operands"}.get(factor, factor),
-            scale=alt.Scale(domain=order),
-        ),
-        xOffset="name:N",
-        color=coloured("name", sorted(levels(rows, "name")), columns=3),
-        tooltip=tips("name", "level", *INTERVAL),
+    title = {"delay": "ticks of silence", "lengths": "digits of the operands"}.get(factor, factor)
+    base = alt.Chart().encode(
+        categories("level", order, title), xOffset="name:N", color=coloured_as("name", rows, colours)
     )
-    dots = base.mark_circle(size=44).encode(
-        quantity("accuracy", "accuracy", zero=False, domainMax=1).axis(format=".1~%")
+    points = dots(base).encode(quantity("accuracy", "accuracy", zero=False, domainMax=1).axis(format=".1~%"))
+    return Figure(
+        f"accuracy-by-{factor}",
+        f"Accuracy by {factor}",
+        rows,
+        alt.layer(points, *whiskers(base, rows, "accuracy")),
+        ["name", "level", *INTERVAL],
+        "On held-out trials, with 95% Wilson intervals.",
+        step=step,
+        leads=factor == "delay",
     )
-    chart = toggled("name", dots, *whiskers(base, rows, "accuracy"))
-    return Figure(f"Accuracy by {factor}", chart.properties(width=WIDTH, height=190))
+
+
+def _add_reliance(page: Page, database: Database, run: str, chosen: int | None) -> None:
+    """The audit is stored under the last step, but it is of the network that was chosen."""
+    rows = database.frame(
+        "select delta, delta_low, delta_high, n_targets as ticks, n_docs as trials, verdict from audits "
+        "where run = ?",
+        [run],
+    )
+    if len(rows):
+        page.findings.append(reliance_on_state(page.called(run), rows.row(0, named=True), chosen))
+        caption = (
+            "The change in loss on the same held-out trials, with the state zeroed at every tick of silence. "
+            "The interval is a paired 95% bootstrap over trials."
+        )
+        page.add(
+            "Reliance", run, Table("What the state is worth to this network", rows, caption, step=chosen)
+        )
 
 
 def _films(database: Database, run: str) -> list[Film]:

@@ -13,7 +13,7 @@ from ...warehouse.relations import probes_of
 from ..database import Database
 from ..leaks import leak_caveat
 from ..wording import as_text
-from .page import Table, cell
+from .parts import Table, cell
 
 
 def old_probe_notices(database: Database, asked_for: Sequence[str]) -> Iterator[str]:

@@ -8,7 +8,8 @@ import polars as pl
 
 from ...kernels.documents import first_places
 from ...warehouse.corpus import Split
-from .page import Page, Passage, Passages, Piece, Table
+from .page import Page
+from .parts import Passage, Passages, Piece, Table
 from .text import Reader, document_name
 
 EXAMPLES = 3
@@ -24,13 +25,17 @@ def add_leaks(page: Page, reader: Reader, step: int) -> None:
     ]
     page.add(
         "Leaks",
+        reader.run,
         "A document is leaked when over half of its tokens lie in runs of 32 or more that another "
         "train document has too, or when it is an exact copy of one. To predict it, a model need only "
         "remember.",
         Table("Leaked documents", shares),
         _own_delta(reader, step),
         Passages(
-            "Leaked val text, beside the train text that it copies", examples, "The shared run is marked.", 2
+            "Leaked val text, beside the train text that it copies",
+            examples,
+            "The shared run is marked.",
+            columns=2,
         )
         if examples
         else None,
@@ -53,10 +58,8 @@ def _own_delta(reader: Reader, step: int) -> Table | None:
         """,
         {"run": reader.run, "step": step},
     )
-    caption = (
-        f"At step {step:,}, with 95% intervals. A memory that gains on the leaked ones alone has memorised."
-    )
-    return Table("Val loss less the control's", rows, caption) if len(rows) else None
+    caption = "With 95% intervals. A memory that gains on the leaked ones alone has memorised."
+    return Table("Val loss less the control's", rows, caption, step=step) if len(rows) else None
 
 
 def _longest_matches(reader: Reader, step: int) -> list[dict[str, Any]]:

@@ -1,71 +1,91 @@
-"""The look that all charts share, and the marks that several draw."""
+"""Axes, legends and marks that several charts draw. Each adapts to the width that its chart is given."""
 
 from collections.abc import Sequence
-from typing import Any
+from itertools import pairwise
+from typing import Any, Literal
 
 import altair as alt
 import polars as pl
 
-BLUE, ORANGE, RED, GREY, GREEN, INK = "#1f5fa8", "#e08214", "#c0392b", "#8a93a3", "#2e8b57", "#1d2430"
-PALETTE = [BLUE, ORANGE, GREEN, RED, "#7b52ab", "#17a2b8", "#8c564b", "#d668b0", "#9a9a1e", GREY]
-WIDTH = 760
-THEME = {
-    "font": "Helvetica, Arial, sans-serif",
-    "view": {"continuousWidth": WIDTH, "continuousHeight": 270, "stroke": None},
-    "axis": {
-        **{"gridColor": "#eef0f4", "domainColor": GREY, "tickColor": GREY, "labelLimit": 260},
-        **{"labelFontSize": 11, "titleFontSize": 12, "titleFontWeight": "normal"},
-    },
-    "axisX": {"labelAngle": 0},
-    "legend": {
-        "orient": "top",
-        "title": None,
-        "labelFontSize": 12,
-        "labelLimit": 300,
-        "symbolOpacity": 1,
-        "columns": 6,
-    },
-    "header": {"labelFontSize": 12, "title": None},
-    "range": {"category": PALETTE},
-}
+from .theme import BLUE, GREEN, GREY, INK, LETTER_WIDTH, PALETTE, RED, SHAPES, SILVER
+
 BEHIND = ["n_train", "n_val", "docs_train", "docs_val"]
 GAP = "gap: val − train loss"
+VERDICTS = {"helps": GREEN, "hurts": RED, "uncertain": GREY, "one seed": BLUE, "no verdict": INK}
+SIDES = {"lower": GREEN, "higher": RED, "interval holds 0": GREY, "no interval": SILVER}
+LABEL_HEIGHT = 22  # of the space above a row
+THIN_SHARE = 0.01  # of the val targets
 
-STEP = alt.X("step:Q", title="step", scale=alt.Scale(nice=False), axis=alt.Axis(tickCount=10))
+STEP = alt.X(
+    "step:Q", title="step", scale=alt.Scale(nice=False), axis=alt.Axis(tickMinStep=1, labelSeparation=6)
+)
 R = alt.X(
     "r:Q",
     title="r: the context's exact train count",
     scale=alt.Scale(type="log", nice=False, padding=10),
-    axis=alt.Axis(format="~s", values=[digit * 10**power for power in range(13) for digit in (1, 2, 5)]),
+    axis=alt.Axis(
+        format="~s",
+        values=[digit * 10**power for power in range(13) for digit in (1, 2, 5)],
+        labelSeparation=4,
+    ),
 )
 
 
-def tips(*fields: str) -> list[alt.Tooltip]:
-    return [alt.Tooltip(f"{field}:N", title=field.replace("_", " ")) for field in fields]
+def levels(rows: pl.DataFrame, column: str) -> list[Any]:
+    return rows[column].unique(maintain_order=True).to_list()
 
 
 def quantity(field: str, title: str, **scale: Any) -> alt.Y:
     return alt.Y(f"{field}:Q", title=title, scale=alt.Scale(**scale))
 
 
-def coloured(field: str, names: Sequence[str], colours: Sequence[str] = PALETTE, **legend: Any) -> alt.Color:
-    scale = alt.Scale(domain=list(names), range=list(colours))
-    return alt.Color(f"{field}:N", scale=scale, legend=alt.Legend(**legend))
+def categories(field: str, names: Sequence[str], title: str) -> alt.X:
+    """Labels slant where they would not fit side by side."""
+    widest_pair = max(map(len, map("".join, pairwise(names))), default=0)
+    is_tight = f"width < {round(len(names) * (LETTER_WIDTH * widest_pair / 2 + 3))}"
+    axis = alt.Axis(
+        labelAngle=alt.expr(f"{is_tight} ? -50 : 0"),
+        labelAlign=alt.expr(f"{is_tight} ? 'right' : 'center'"),
+        labelLimit=alt.expr(f"{is_tight} ? 120 : width"),
+        labelPadding=4,
+        ticks=False,
+    )
+    return alt.X(f"{field}:N", title=title, scale=alt.Scale(domain=list(names)), axis=axis)
 
 
-def toggled(field: str, *layers: Any) -> Any:
-    """Layers in which a click on the legend picks out a series."""
-    picked = alt.selection_point(fields=[field], bind="legend")
-    shown = [
-        layer.encode(opacity=alt.when(~picked).then(alt.value(0.06)).otherwise(alt.value(_opacity(layer))))
-        for layer in layers
-    ]
-    return alt.layer(shown[0].add_params(picked), *shown[1:])
+def legend(names: Sequence[str], orient: Literal["top", "bottom"] = "top") -> alt.Legend:
+    entry = round(LETTER_WIDTH * max(map(len, names), default=0)) + 6
+    return alt.Legend(
+        title=None,
+        orient=orient,
+        offset=8,
+        symbolSize=70,
+        symbolOpacity=1,
+        columns=alt.expr(f"max(1, floor((width + 20) / max({entry}, 50)))"),
+        labelLimit=alt.expr("width - 16"),
+    )
 
 
-def _opacity(layer: Any) -> Any:
-    opacity = getattr(layer.mark, "opacity", alt.Undefined)
-    return 1 if opacity is alt.Undefined else opacity
+def coloured(field: str, names: Sequence[str], colours: Sequence[str] = PALETTE) -> alt.Color:
+    repeated = [colours[number % len(colours)] for number in range(len(names))]
+    return alt.Color(f"{field}:N", scale=alt.Scale(domain=list(names), range=repeated), legend=legend(names))
+
+
+def coloured_as(field: str, rows: pl.DataFrame, colours: dict[str, str]) -> alt.Color:
+    """Each name has one colour in every chart. The legend lists those that occur."""
+    names = [name for name in colours if name in levels(rows, field)]
+    return coloured(field, names, [colours[name] for name in names])
+
+
+def shaped(field: str, names: Sequence[str]) -> list[alt.Shape]:
+    """What tells points apart once the colours come round again."""
+    shapes = [SHAPES[number // len(PALETTE) % len(SHAPES)] for number in range(len(names))]
+    shape = alt.Shape(f"{field}:N", scale=alt.Scale(domain=list(names), range=shapes), legend=legend(names))
+    return [shape] if len(names) > len(PALETTE) else []
+
+
+def dots(base: alt.Chart, size: int = 50) -> alt.Chart:
+    return base.mark_point(filled=True, size=size, opacity=1)
 
 
 def whiskers(base: alt.Chart, rows: pl.DataFrame, value: str, **style: Any) -> list[alt.Chart]:
@@ -74,54 +94,67 @@ def whiskers(base: alt.Chart, rows: pl.DataFrame, value: str, **style: Any) -> l
     return [rule] if rows[f"{value}_low"].count() else []
 
 
+def rules(channel: str, *values: float) -> alt.Chart:
+    """Dashed lines, with rows of their own."""
+    rows = alt.InlineData(values=[{"at": value} for value in values])
+    rule = alt.Chart(rows).mark_rule(color=GREY, strokeDash=[4, 3])
+    return rule.encode(**{channel: "at:Q"}, tooltip=alt.value(None))
+
+
 def zero_line(channel: str = "y") -> alt.Chart:
     rule = alt.Chart(alt.InlineData(values=[{}])).mark_rule(color=GREY, strokeDash=[4, 3])
-    return rule.encode(**{channel: alt.datum(0)})
+    return rule.encode(**{channel: alt.datum(0)}, tooltip=alt.value(None))
 
 
-def at_step(chart: alt.Chart) -> alt.Chart:
-    return chart.transform_filter("datum.step == step")
-
-
-def stepped(chart: Any, last: int) -> Any:
-    """The chart with the parameter that the page's step selector sets."""
-    return chart.add_params(alt.param(name="step", value=last))
-
-
-def levels(rows: pl.DataFrame, column: str) -> list[Any]:
-    return rows[column].unique(maintain_order=True).to_list()
-
-
-def forest(
-    page: Any,
-    rows: pl.DataFrame,
-    label: str,
-    colour: alt.Color,
-    title: str,
-    tooltip: list[alt.Tooltip],
-    value: str = "delta",
-    offset: str | None = None,
-    labelled: bool = True,
-) -> Any:
-    """A point and its interval for each row."""
-    lanes = len(levels(rows, offset)) if offset else 1
-    base = page.chart(rows).encode(
-        y=alt.Y(
-            f"{label}:N",
-            title=None,
-            scale=alt.Scale(domain=levels(rows, label)),
-            axis=alt.Axis(labels=labelled, grid=lanes > 1, tickBand="extent"),
-        ),
-        color=colour,
-        tooltip=tooltip,
+def side_of(value: str) -> str:
+    """SQL for the column `side`, one of SIDES."""
+    sides = f"verdict({value}_low, {value}_high, 'higher', 'lower', 'left out')"
+    return (
+        f"if({value}_low is null, 'no interval', replace({sides}, 'uncertain', 'interval holds 0')) as side"
     )
-    base = (
-        base.encode(yOffset=alt.YOffset(f"{offset}:N", sort=levels(rows, offset)))
-        if offset and lanes > 1
-        else base
+
+
+def is_thin(value: str, total: pl.Expr) -> pl.Expr:
+    """The column `thin`: a group too small to stand out. `total` is of the val targets."""
+    return (pl.col(f"{value}_low").is_null() | (pl.col("n_val") < THIN_SHARE * total)).alias("thin")
+
+
+def subdued_bars(base: alt.Chart) -> alt.Chart:
+    """Pale where the column `thin` says so."""
+    faded = alt.when("datum.thin").then(alt.value(0.3)).otherwise(alt.value(1))
+    return base.mark_bar().encode(fillOpacity=faded)
+
+
+def lanes(rows: pl.DataFrame, label: str, offset: str | None = None) -> alt.Chart:
+    """A row for each label, and in it a lane for each `offset`. A label stands above its row, so that a
+    long one takes none of the width."""
+    names, count = levels(rows, label), len(levels(rows, offset)) if offset else 1
+    band = max(12, 7 * count)
+    pitch = LABEL_HEIGHT + band
+    axis = alt.Axis(
+        grid=True,
+        tickOffset=-band / 2 - LABEL_HEIGHT + 4,  # which moves the grid and the labels
+        labelOffset=4,
+        labelAlign="left",
+        labelBaseline="top",
+        labelPadding=-4,
+        labelLimit=alt.expr("width"),
+        ticks=False,
+        domain=False,
     )
-    return alt.layer(
-        base.mark_rule(strokeWidth=2).encode(x=alt.X(f"{value}_low:Q", title=title), x2=f"{value}_high:Q"),
-        base.mark_circle(size=60, opacity=1).encode(x=f"{value}:Q"),
-        zero_line("x"),
-    ).properties(width=WIDTH - 130, height=len(levels(rows, label)) * (18 + 8 * lanes))
+    between = LABEL_HEIGHT / pitch
+    scale = alt.Scale(type="band", domain=names, paddingInner=between, paddingOuter=between / 2, align=0.82)
+    chart = alt.Chart(height=pitch * len(names)).encode(
+        alt.Y(f"{label}:N", title=None, scale=scale, axis=axis)
+    )
+    if offset and count > 1:
+        return chart.encode(alt.YOffset(f"{offset}:N", scale=alt.Scale(domain=levels(rows, offset))))
+    return chart
+
+
+def forest(rows: pl.DataFrame, label: str, colour: alt.Color, title: str, offset: str | None = None) -> Any:
+    """Each row's `delta`, with its interval."""
+    base = lanes(rows, label, offset).encode(color=colour)
+    x = alt.X("delta:Q", title=title, axis=alt.Axis(tickCount=alt.expr("width / 70")))
+    interval = base.mark_rule(strokeWidth=2).encode(x="delta_low:Q", x2="delta_high:Q")
+    return alt.layer(dots(base).encode(x), *([interval] if rows["delta_low"].count() else []), zero_line("x"))

@@ -1,31 +1,37 @@
+// Keeps the page in agreement with its menus and its width.
+
 const drawing = JSON.parse(document.getElementById("drawing").textContent);
 const selector = document.getElementById("step");
+const figures = [...document.querySelectorAll("figure")].map(
+  (place, number) => new Figure(place, drawing.figures[number], drawing, redraw),
+);
+let latest = Promise.resolve();
 
-// Datasets travel as columns, which is a third of the size of rows.
-function rowsOf(columns) {
-  const names = Object.keys(columns);
-  return columns[names[0]].map((_, i) => Object.fromEntries(names.map((name) => [name, columns[name][i]])));
+function redraw() {
+  delete document.body.dataset.drawn;
+  const mine = latest.then(drawAll).catch(console.error).then(() => {
+    if (mine === latest) document.body.dataset.drawn = selector?.value ?? "";
+  });
+  latest = mine;
 }
 
-async function draw(element, number) {
-  const spec = drawing.specs[number];
-  const used = JSON.stringify(spec).match(/(?<="name":")rows\d+/g);
-  spec.datasets ??= {};
-  for (const name of used) spec.datasets[name] = rowsOf(drawing.datasets[name]);
-  const actions = { export: true, source: false, compiled: false, editor: false };
-  const options = { actions, renderer: "svg", scaleFactor: 2, downloadFileName: `figure-${number + 1}` };
-  const { view } = await vegaEmbed(element, spec, options);
-  return { view, stepped: (spec.params ?? []).some((param) => param.name === "step") };
+async function drawAll() {
+  for (const each of document.querySelectorAll("[data-step]")) each.hidden = each.dataset.step !== selector.value;
+  const width = Math.max(document.querySelector("main").clientWidth, 240);
+  for (const figure of figures) {
+    await figure.draw(width);
+    if (!figure.place.closest(".section")) await new Promise((resolve) => setTimeout(resolve)); // let it show
+  }
 }
 
-const drawn = Promise.all([...document.querySelectorAll(".chart")].map(draw));
-
-async function showStep() {
-  const step = selector?.value;
-  for (const element of document.querySelectorAll("[data-step]")) element.hidden = element.dataset.step !== step;
-  for (const { view, stepped } of await drawn) if (stepped) await view.signal("step", Number(step)).runAsync();
-  document.body.dataset.drawn = step ?? "";
+// Paper cannot be unfolded.
+function unfoldForPrinting() {
+  const closed = [...document.querySelectorAll(".section:not([open])")];
+  for (const section of closed) section.open = true;
+  addEventListener("afterprint", () => closed.forEach((section) => (section.open = false)), { once: true });
 }
 
-selector?.addEventListener("change", showStep);
-showStep();
+selector?.addEventListener("change", redraw);
+addEventListener("pageshow", redraw); // on loading, and on coming back to menus that the browser has restored
+addEventListener("resize", redraw);
+addEventListener("beforeprint", unfoldForPrinting);

@@ -2,12 +2,17 @@
 
 import numpy as np
 
+from ...kernels.errors import require
 from ..database import Database
+from ..findings.methods import methods_of
 from ..findings.run import finding_of
+from ..wording import listed
 from . import facts, training
-from .frequency import FrequencyFigures
+from .exact import ExactGaps
+from .frequency import BinnedGaps, Probes
 from .leaks import add_leaks
 from .page import Page
+from .parts import Quotation
 from .rivals import Rivals
 from .text import Reader, add_text, verbatim_finding
 from .verdicts import add_verdict
@@ -15,23 +20,9 @@ from .verdicts import add_verdict
 MOST_STEPS = 16
 
 
-def add_study(page: Page, database: Database, run: str, control: str | None, beside: Database | None) -> None:
-    """`beside` holds one other run, whose norms are shown in place of the control's."""
-    probed = database.frame(
-        "select step from stored_scores where run = ? group by step having count(distinct split) = 2 "
-        "order by step",
-        [run],
-    )["step"]
-    page.steps = sorted(
-        {probed[round(at)] for at in np.linspace(0, len(probed) - 1, min(len(probed), MOST_STEPS))}
-    )
+def add_finding(page: Page, database: Database, run: str, control: str | None) -> None:
+    finding = finding_of(database, run)
     page.notices += facts.run_notices(database, run)
-    if len(probed) > MOST_STEPS:
-        page.notices.append(
-            f"{MOST_STEPS} of the {len(probed):,} probe steps are drawn. The views have them all."
-        )
-    curves = training.loss_curves(page, database, run, control)
-    reader, finding = Reader(database, run), finding_of(database, run)
     page.findings += finding.sentences
     page.remarks += [
         *filter(None, [finding.advice]),
@@ -39,72 +30,111 @@ def add_study(page: Page, database: Database, run: str, control: str | None, bes
         *verbatim_finding(database, run, control),
     ]
     add_verdict(page, database, run)
-    figures = FrequencyFigures(page, database, run, control) if page.steps else None
 
-    if figures is None or figures.points.is_empty():
-        page.add("Training", curves)
-        page.steps = []
+
+def add_study(page: Page, database: Database, run: str, control: str | None, step: int | None) -> None:
+    """The page opens at `step`, or else at the last probe."""
+    probed = database.frame(
+        "select step from stored_scores where run = ? group by step having count(distinct split) = 2 "
+        "order by step",
+        [run],
+    )["step"].to_list()
+    steps, series = _offered(page, run, probed, step), _series(page, run, control)
+    probes, reader = Probes(database, run, steps), Reader(database, run)
+    curves, exact = training.loss_curves(database, series), ExactGaps(probes)
+
+    if not steps or exact.points.is_empty():
+        page.add("Training", run, curves)
     else:
-        rivals = Rivals(figures)
-        page.add(
-            "The gap",
-            "r is how often a target's exact context occurs in the train corpus. "
-            "The gap is mean val loss less mean train loss, with weights frozen. "
-            "A model that only memorises shows it most where r is small.",
-            figures.binned_gap(),
-            figures.bin_table(),
-            figures.spread_table(),
-            figures.aligned_table(),
-            figures.missing_mass(),
-        )
+        page.steps, page.step = steps, steps[-1] if step is None else step
+        rivals, bins = Rivals(probes), BinnedGaps(probes, series)
         page.add(
             "Rivals",
+            run,
             rivals.table(),
-            figures.against_control(rivals.control),
+            rivals.against_control(),
             rivals.gain_by("match"),
             rivals.gain_by("repeat"),
         )
-        add_text(page, reader, page.steps[-1])
-        corpus, order = database.frame("select corpus, n from stored_runs where run = ?", [run]).row(0)
+        page.add(
+            "The gap",
+            run,
+            bins.figure(),
+            bins.table(),
+            bins.spread_table(),
+            bins.aligned_table(),
+            bins.missing_mass(),
+        )
+        page.add("Training", run, curves, *([exact.trajectory(), exact.trajectories()] if steps[1:] else []))
         page.add(
             "Exact frequencies",
-            figures.distribution(corpus, order),
-            figures.scatter(),
-            figures.points_by_bin(),
-            figures.losses(),
-            figures.representative(),
+            run,
+            exact.distribution(),
+            exact.scatter(),
+            exact.points_by_bin(),
+            exact.losses(),
+            exact.representative(),
         )
-        page.add("Training", curves, figures.trajectory(), figures.trajectories())
-
-    if len(probed):
+        add_text(page, reader, page.step)
+    if probed:
         add_leaks(page, reader, probed[-1])
+
+
+def _offered(page: Page, run: str, probed: list[int], step: int | None) -> list[int]:
+    spread = {probed[round(at)] for at in np.linspace(0, len(probed) - 1, min(len(probed), MOST_STEPS))}
+    if step is not None:
+        known = f"Try {listed([str(each) for each in sorted(spread)], 'or')}." if probed else "It has none."
+        require(step in probed, f"{run} has no probe of both splits at step {step}. {known}")
+        spread.add(step)
+    if len(spread) < len(probed):
+        page.notices.append(
+            f"{len(spread)} of the {len(probed):,} probe steps are drawn. The views have them all."
+        )
+    return sorted(spread)
+
+
+def _series(page: Page, run: str, control: str | None) -> dict[str, str]:
+    """By run, its name in a legend."""
+    ours = page.labels.get(run, run)
+    if control is None:
+        return {run: ours}
+    return {run: ours, control: page.labels.get(control, control if ours == "control" else "control")}
+
+
+def add_norms(page: Page, database: Database, run: str, control: str | None, beside: Database | None) -> None:
+    """`beside` holds one other run, whose norms are shown in place of the control's."""
     other = next(iter(beside.catalog.runs)) if beside else control
     page.add(
         "Norms",
+        run,
         training.norms(
-            page,
             database,
             run,
+            "norms",
             "Injection RMS",
-            "What each memory adds to the hidden state, with the token embedding for scale; train solid, "
-            "val dashed. Norms that grow with the gap are a correlation, and do not show that one causes "
-            "the other.",
+            "What each memory adds to the hidden state, with the token embedding for scale. Norms that grow "
+            "with the gap are a correlation, and do not show that one causes the other.",
         ),
         other
         and training.norms(
-            page,
             beside or database,
             other,
-            f"An independent run's norms: {other}",
+            "norms-beside",
+            "An independent run's norms",
             "A separate run, shown as background and never pooled with the figure above."
-            + ("" if beside else " It has no memory; the report's --beside option puts any other run here."),
+            + ("" if beside else " It is the control; the report's --beside option puts any other run here."),
         ),
     )
+
+
+def add_methods(page: Page, database: Database, run: str) -> None:
+    page.add("Methods", run, Quotation(methods_of(database, run)))
 
 
 def add_ledger(page: Page, database: Database, run: str) -> None:
     page.add(
         "Ledger",
+        run,
         facts.ledger(database, run),
         facts.occupancy(database, run),
         facts.storage(database, run),

@@ -12,7 +12,8 @@ from ...warehouse.samples import origin_tokens
 from ...warehouse.vocabulary import spell
 from ..database import Database
 from ..wording import signed
-from .page import Page, Passage, Passages, Piece, Table
+from .page import Page
+from .parts import Passage, Passages, Piece, Table
 
 SHOWN_TOKENS, FEWEST_TARGETS = 160, 32  # of a passage; of a document that is ranked
 RANKED_DOCUMENTS, MEMORISED, LEAD = 5, 15, 8
@@ -54,8 +55,8 @@ def verbatim_finding(database: Database, run: str, control: str | None) -> Itera
         others = {"the control": rows.get((control, "train")), "on val prompts": rows.get((run, "val"))}
         beside = "; ".join(f"{name} {row['share']:.1%}" for name, row in others.items() if row)
         yield (
-            f"It continues {ours['share']:.1%} of {ours['prompts']:,} train prompts verbatim, for "
-            f"{ours['tokens']} tokens{f' ({beside})' if beside else ''}."
+            f"At step {ours['step']:,} it continues {ours['share']:.1%} of {ours['prompts']:,} train "
+            f"prompts verbatim, for {ours['tokens']} tokens{f' ({beside})' if beside else ''}."
         )
 
 
@@ -69,6 +70,7 @@ def add_text(page: Page, reader: Reader, step: int) -> None:
     documents = documents if long_enough.is_empty() else long_enough
     page.add(
         "Text",
+        reader.run,
         _passages(reader, step, documents),
         _ranked(documents, step),
         _memorised(reader, step),
@@ -101,10 +103,10 @@ def _passages(reader: Reader, step: int, documents: pl.DataFrame) -> Passages | 
                 Passage(title, [_shaded(text, *each) for text, each in zip(texts, losses, strict=True)])
             )
     caption = (
-        f"At step {step:,}. Green tokens cost less than under the control, and red ones more. The shades "
+        "Green tokens cost less than under the control, and red ones more. The shades "
         f"begin at {', '.join(map(str, SHADES))} nats. Hover over a token for both losses."
     )
-    return Passages("Val text, by gain against the control", passages, caption) if passages else None
+    return Passages("Val text, by gain against the control", passages, caption, step) if passages else None
 
 
 def _unbroken(targets: pl.DataFrame) -> pl.DataFrame:
@@ -127,7 +129,8 @@ def _ranked(documents: pl.DataFrame, step: int) -> Table | None:
     return Table(
         "The val documents that gain and lose most",
         ends.select("doc", "source", targets="n", loss="loss", difference="delta"),
-        f"Mean loss at step {step:,}, and that less the control's. The view document_deltas has them all.",
+        "Mean loss, and that less the control's. The view document_deltas has them all.",
+        step=step,
     )
 
 
@@ -152,8 +155,9 @@ def _memorised(reader: Reader, step: int) -> Table | None:
         if not ends_a_word and tokens[sample][place] not in tokens[sample][place - visible : place]:
             listed.append({"context": repr(context), "target": repr(target), **row})
     caption = (
-        f"At step {step:,}. Each target follows its context just once in train, and is not in the text that "
-        "the model saw before it. The run beats both the control and the counts on it, by more than on any "
-        "val target."
+        "Each target follows its context just once in train, and is not in the text that the model saw "
+        "before it. The run beats both the control and the counts on it, by more than on any val target."
     )
-    return Table("The most memorised contexts", pl.DataFrame(listed[:MEMORISED]), caption) if listed else None
+    if not listed:
+        return None
+    return Table("The most memorised contexts", pl.DataFrame(listed[:MEMORISED]), caption, step=step)

@@ -6,61 +6,61 @@ import altair as alt
 import polars as pl
 
 from ..database import Database
-from .marks import BLUE, GREY, ORANGE, STEP, coloured, levels, quantity, tips, toggled
-from .page import Figure, Page
+from .figure import Figure
+from .marks import STEP, coloured, coloured_as, legend, levels, quantity
+from .theme import BLUE, GREY, INK, MIST, ORANGE, PALE_ORANGE, PALETTE, SILVER, SLATE
 
 MOST_POINTS = 2000  # a longer curve is drawn as means of consecutive steps
+# The run's colour, and its control's.
+CURVES = {"online train": (BLUE, SILVER), "val": (ORANGE, SLATE), "traced batches": (PALE_ORANGE, MIST)}
+FOR_SCALE = {"total": INK, "embedding": GREY}
 
 
-def loss_curves(page: Page, database: Database, run: str, control: str | None) -> Figure | None:
+def loss_curves(database: Database, series: dict[str, str]) -> Figure | None:
+    """`series` names the run, and then any control."""
     rows = database.frame(
         """
         with curves as (
             unpivot (
                 select run, step, train_loss as "online train", val_loss as val,
                     traced_val_loss as "traced batches"
-                from steps where run in ($run, $control)
+                from steps where run in $runs
             )
-            on "online train", val, "traced batches" into name series value loss
+            on "online train", val, "traced batches" into name curve value loss
         )
-        select if(run = $run, '', 'control, ') || series as series, max(step) as step, avg(loss) as loss
+        select
+            $names[list_position($runs, run)] || ', ' || curve as series, max(step) as step, avg(loss) as loss
         from curves
-        group by run, series, step // (select 1 + (max(step) - 1) // $most from curves)
-        order by run != $run, series, step
+        group by run, curve, step // (select 1 + (max(step) - 1) // $most from curves)
+        order by list_position($runs, run) desc, curve, step
         """,
-        {"run": run, "control": control, "most": MOST_POINTS},
+        {"runs": list(series), "names": list(series.values()), "most": MOST_POINTS},
     )
     if rows.is_empty():
         return None
     colours = {
-        "online train": BLUE,
-        "val": ORANGE,
-        "traced batches": "#f3c690",
-        "control, traced batches": "#d9dde5",
-        "control, online train": "#b9c2d0",
-        "control, val": "#4d5666",
+        f"{name}, {curve}": pair[number]
+        for number, name in enumerate(series.values())
+        for curve, pair in CURVES.items()
     }
-    names = levels(rows, "series")
-    base = page.chart(rows.with_columns(sparse=pl.len().over("series") <= 40)).encode(
-        STEP,
-        quantity("loss", "loss", zero=False),
-        color=coloured("series", names, [colours[name] for name in names]),
-        tooltip=tips("series", "step", "loss"),
+    base = alt.Chart().encode(
+        STEP, quantity("loss", "loss", zero=False), color=coloured_as("series", rows, colours)
     )
     return Figure(
+        "loss-curves",
         "Loss curves",
-        toggled(
-            "series",
-            base.mark_line(strokeWidth=1.3),
-            base.mark_circle(size=36).transform_filter("datum.sparse"),
-        ),
+        rows.with_columns(sparse=pl.len().over("series") <= 40),
+        base.mark_line(strokeWidth=1.3)
+        + base.mark_circle(size=36, opacity=1).transform_filter("datum.sparse"),
+        ["series", "step", "loss"],
         "The online loss is of the batch being trained on, before its update. It is no side of a gap: "
         "gaps come from probes alone, and val is the val probe's loss. Traced batches, if any, are a few "
         "other val targets, scored at every step as training scores them.",
+        leads=rows["step"].n_unique() > 1,
     )
 
 
-def norms(page: Page, database: Database, run: str, title: str, caption: str) -> Figure | None:
+def norms(database: Database, run: str, name: str, title: str, caption: str) -> Figure | None:
     rows = database.frame(
         """
         select pathway, split, max(step) as step, avg(rms) as rms
@@ -74,20 +74,20 @@ def norms(page: Page, database: Database, run: str, title: str, caption: str) ->
     )
     if rows.is_empty():
         return None
-    names = levels(rows, "pathway")
-    spare = cycle([BLUE, ORANGE, "#2e8b57", "#7b52ab", "#17a2b8", "#8c564b", "#d668b0", "#9a9a1e", "#c0392b"])
-    colours = [{"total": "#1d2430", "embedding": GREY}.get(name) or next(spare) for name in names]
+    pathways, splits = levels(rows, "pathway"), ["train", "val"]
+    spare = cycle(colour for colour in PALETTE if colour not in FOR_SCALE.values())
     lines = (
-        page.chart(rows)
+        alt.Chart()
         .mark_line(strokeWidth=1.5)
         .encode(
             STEP,
             quantity("rms", "RMS"),
-            color=coloured("pathway", names, colours),
+            color=coloured("pathway", pathways, [FOR_SCALE.get(each) or next(spare) for each in pathways]),
             strokeDash=alt.StrokeDash(
-                "split:N", scale=alt.Scale(domain=["train", "val"], range=[[1, 0], [5, 3]])
+                "split:N",
+                scale=alt.Scale(domain=splits, range=[[1, 0], [5, 3]]),
+                legend=legend(splits, orient="bottom"),
             ),
-            tooltip=tips("pathway", "split", "step", "rms"),
         )
     )
-    return Figure(title, toggled("pathway", lines), caption)
+    return Figure(name, title, rows, lines, ["pathway", "split", "step", "rms"], caption, subject=run)

@@ -1,5 +1,6 @@
 """Verdicts drawn: one design against its rivals, designs ranked, and verdicts against scale."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import altair as alt
@@ -8,25 +9,15 @@ import polars as pl
 from ..database import Database
 from ..findings.standings import Standings, label_of
 from ..wording import RIVALS
-from .marks import (
-    GREEN,
-    GREY,
-    INK,
-    PALETTE,
-    RED,
-    WIDTH,
-    coloured,
-    forest,
-    levels,
-    tips,
-    toggled,
-    whiskers,
-)
-from .page import Figure, Page, Table
+from .figure import NO_AXIS, Figure
+from .marks import VERDICTS, coloured, coloured_as, forest, levels, shaped, whiskers, zero_line
+from .page import Page
+from .parts import Table
+from .theme import PALETTE
 
 DELTA = "val loss less the rival's"
 INTERVAL = ["delta", "delta_low", "delta_high"]
-TIPS = tips("rival", "verdict", "seeds", *INTERVAL, "n_val", "docs_val")
+NUMBERS = ["rival", "verdict", "seeds", *INTERVAL, "step", "rival_step", "n_val", "docs_val"]
 COSTS = ["parameters", "active_parameters", "flops", "seconds"]
 OVER_SEEDS = (
     "Below zero, the memory wins. Lines are 95% intervals over seeds and documents; with one seed, over "
@@ -39,12 +30,8 @@ def add_verdict(page: Page, database: Database, run: str) -> None:
     rows = database.frame("select * exclude (run) from verdicts where run = ?", [run])
     if rows.is_empty():
         return
-    label = pl.format("{}, {} probe", "rival", "moment")
-    colour = coloured(
-        "verdict",
-        ["helps", "hurts", "uncertain", "one seed", "no verdict"],
-        [GREEN, RED, GREY, PALETTE[0], INK],
-    )
+    labels = [_contest(page, row) for row in rows.iter_rows(named=True)]
+    rows = rows.with_columns(label=pl.Series(labels))
     last = rows.filter(pl.col("rival") != "counts", moment="last")
     costs = pl.concat(
         [
@@ -54,11 +41,17 @@ def add_verdict(page: Page, database: Database, run: str) -> None:
     )
     page.add(
         "Verdict",
+        run,
         Figure(
+            "verdict",
             "The memory against each rival",
-            forest(page, rows.with_columns(label=label), "label", colour, DELTA, TIPS),
+            rows,
+            forest(rows, "label", coloured_as("verdict", rows, VERDICTS), DELTA),
+            ["moment", *NUMBERS],
             f"{OVER_SEEDS} Each side's best probe is chosen on one half of the val documents and "
             f"scored on the other.{_key(levels(rows, 'rival'))}",
+            margin=NO_AXIS,
+            leads=True,
         ),
         Table(
             "The verdicts",
@@ -69,6 +62,12 @@ def add_verdict(page: Page, database: Database, run: str) -> None:
         _costs(costs, "model") if costs["parameters"].count() + costs["seconds"].count() else None,
         _by_bin(database, run, rows["step"][0]) if rows["seeds"][0] > 1 else None,
     )
+
+
+def _contest(page: Page, row: dict) -> str:
+    rival = row["rival"] if row["rival"] == "counts" else page.labels.get(row["rival_run"], row["rival"])
+    when = f"the last probe, step {row['step']:,}" if row["moment"] == "last" else "each side's best probe"
+    return f"{rival}, at {when}"
 
 
 def _costs(rows: pl.DataFrame, *names: str) -> Table:
@@ -93,52 +92,48 @@ def _by_bin(database: Database, run: str, step: int) -> Table:
         [run, step],
     )
     caption = (
-        f"At step {step:,}: val loss less the control's, the gap, and the gap less the control's. "
+        "Val loss less the control's, the gap, and the gap less the control's. "
         f"The sections below are of {run} alone."
     )
-    return Table("By bin of r, over seeds", rows, caption, folded=True)
+    return Table("By bin of r, over seeds", rows, caption, step=step)
 
 
 def add_standings(page: Page, standings: Standings) -> None:
     rows = standings.verdicts.filter(moment="last")
     if rows.is_empty():
         return
-    controlled = rows.filter(rival="control")
     page.add(
         "Standings",
-        _ranked(page, standings),
-        _against_scale(page, standings, rows),
+        page.name,
+        _ranked(standings, "last"),
+        _ranked(standings, "best"),
+        *_against_scale(standings, rows),
         Table(
             "Every verdict",
             standings.verdicts.select(
-                "label", "rival", "moment", "seeds", *INTERVAL, "verdict", "seeds_needed"
+                "label", "rival", "moment", "step", "seeds", *INTERVAL, "verdict", "seeds_needed"
             ),
             folded=True,
         ),
-        replace(_costs(controlled, "label"), folded=True),
+        replace(_costs(rows.filter(rival="control"), "label"), folded=True),
         _rates(standings),
     )
 
 
-def _ranked(page: Page, standings: Standings) -> Figure:
-    rivals, panels = levels(standings.verdicts, "rival"), []
-    for moment in "last", "best":
-        rows = standings.verdicts.filter(moment=moment)
-        title = f"{DELTA}, at the {moment} probe"
-        panel = forest(
-            page,
-            rows,
-            "label",
-            coloured("rival", rivals),
-            title,
-            [*tips("label"), *TIPS],
-            offset="rival",
-            labelled=not panels,
-        )
-        panels.append(panel.properties(width=(WIDTH - 200) // 2))
-    chart = alt.hconcat(*panels).resolve_scale(x="shared", y="shared")
+def _ranked(standings: Standings, moment: str) -> Figure | None:
+    rows = standings.verdicts.filter(moment=moment)
+    if rows.is_empty():
+        return None
+    colour = coloured_as("rival", rows, dict(zip(RIVALS, PALETTE, strict=False)))
     return Figure(
-        "Each design against each rival", chart, f"From the lowest val loss down. {OVER_SEEDS}{_key(rivals)}"
+        f"standings-at-{moment}-probe",
+        f"Each design against each rival, at the {moment} probe",
+        rows,
+        forest(rows, "label", colour, DELTA, offset="rival"),
+        ["label", *NUMBERS],
+        f"From the lowest last val loss down. {OVER_SEEDS}{_key(levels(rows, 'rival'))}",
+        margin=NO_AXIS,
+        leads=moment == "last",
     )
 
 
@@ -146,34 +141,36 @@ def _key(rivals: list[str]) -> str:
     return "".join(f" The rival {rival} is {RIVALS[rival]}." for rival in rivals if rival != "control")
 
 
-def _against_scale(page: Page, standings: Standings, rows: pl.DataFrame) -> Figure | None:
+def _against_scale(standings: Standings, rows: pl.DataFrame) -> Iterator[Figure]:
     axes, catalog = standings.axes, standings.database.catalog
     if not any(SCALE in values for values in axes.values()):
-        return None
+        return
     tokens = {run: catalog.get("corpora", catalog.runs[run]["corpus_id"])["tokens"]["train"] for run in axes}
+    design_of = {run: label_of(axes[run], less=SCALE) or "the memory" for run in axes}
+    designs = list(dict.fromkeys(design_of.values()))
     rows = rows.with_columns(
-        tokens=pl.col("run").replace_strict(tokens),
-        design=pl.col("run").replace_strict(
-            {run: label_of(axes[run], less=SCALE) or "the memory" for run in axes}
-        ),
+        tokens=pl.col("run").replace_strict(tokens), design=pl.col("run").replace_strict(design_of)
     )
-    base = page.chart(rows).encode(
-        alt.X(
-            "tokens:Q",
-            title="train tokens",
-            scale=alt.Scale(type="log", nice=False, padding=24),
-            axis=alt.Axis(format="~s", values=sorted(levels(rows, "tokens"))),
-        ),
-        color=coloured("design", sorted(levels(rows, "design"))),
-        tooltip=[*tips("design", "tokens"), *TIPS],
+    x = alt.X(
+        "tokens:Q",
+        title="train tokens",
+        scale=alt.Scale(type="log", nice=False, padding=24),
+        axis=alt.Axis(format="~s", values=sorted(levels(rows, "tokens"))),
     )
-    lines = base.mark_line(point=True, strokeWidth=1.4).encode(alt.Y("delta:Q", title=DELTA))
-    zero = page.chart(rows).mark_rule(color=GREY, strokeDash=[4, 3]).encode(y=alt.datum(0))
-    panel = (toggled("design", lines, *whiskers(base, rows, "delta")) + zero).properties(
-        width=WIDTH // 2 - 40, height=240
+    base = alt.Chart().encode(x, color=coloured("design", designs))
+    lines = base.mark_line(point=True, strokeWidth=1.4).encode(
+        alt.Y("delta:Q", title=DELTA), *shaped("design", designs)
     )
-    chart = panel.facet(alt.Facet("rival:N", sort=list(RIVALS)), columns=2).resolve_scale(y="independent")
-    return Figure("Each verdict against scale", chart, f"At the last probe. {OVER_SEEDS}")
+    for (rival,), ours in rows.group_by("rival", maintain_order=True):
+        yield Figure(
+            f"scale-against-{rival}",
+            f"The difference from {RIVALS[rival]}, against scale",
+            ours,
+            alt.layer(lines, *whiskers(base, ours, "delta"), zero_line()),
+            ["design", "tokens", *NUMBERS],
+            f"At each run's last probe. {OVER_SEEDS}",
+            leads=rival == "control",
+        )
 
 
 def _rates(standings: Standings) -> Table | None:

@@ -1,0 +1,56 @@
+"""A curriculum run in words. It claims only what passed."""
+
+from typing import Any
+
+import polars as pl
+
+from ...warehouse.store import Artefact
+from ..wording import listed, signed
+
+# What it takes every criterion of these stages to show.
+ABILITIES = {
+    "read the screen": [1],
+    "hold what a cleared screen showed": [2, 3],
+    "compute with what it holds": [4, 5],
+}
+RELIANCE = {"relied on": "so it relies on its state", "harmful": "so its state does it harm"}
+
+
+def what_passed(name: str, stages: pl.DataFrame) -> str:
+    """`stages` are one run's rows of that view."""
+    failed = stages.filter(~pl.col("passed"))
+    sentences = [f"{name} passes {len(stages) - len(failed)} of {len(stages)} criteria."]
+    failures = [
+        f"stage {stage}, {criterion}, at {accuracy:.1%}"
+        for stage, criterion, accuracy in failed["stage", "criterion", "accuracy"].iter_rows()
+    ]
+    if failures:
+        sentences.append(f"It fails {'; '.join(failures)}.")
+    unshown = [ability for ability, needed in ABILITIES.items() if failed["stage"].is_in(needed).any()]
+    if shown := [ability for ability in ABILITIES if ability not in unshown]:
+        sentences.append(f"That shows that it can {listed(shown)}.")
+    if unshown:
+        sentences.append(f"It is not shown to {listed(unshown, 'or')}, to the standard of those stages.")
+    return " ".join(sentences)
+
+
+def reliance_on_state(name: str, audit: dict[str, Any], chosen: int | None) -> str:
+    network = f"{name}'s network" + ("" if chosen is None else f" of step {chosen:,}")
+    change = signed(audit["delta"], audit["delta_low"], audit["delta_high"], unit=" nats")
+    reading = RELIANCE.get(audit["verdict"], "which does not show that it relies on its state")
+    return f"With the state of {network} set to zero in silence, its loss changes by {change}, {reading}."
+
+
+def curriculum_methods(run: Artefact) -> str:
+    config = run["config"]
+    size = f" of {run['parameters']:,} parameters" if "parameters" in run.manifest else ""
+    steps = listed([f"{each:,}" for each in config["stage_steps"]])
+    return (
+        f"We trained the recurrent network “{config['network']}”{size} on five stages of arithmetic on a "
+        f"pixel screen, for {steps} steps of {config['batch_size']} trials, at a learning rate of "
+        f"{config['learning_rate']:g} and with seed {config['seed']}. A problem appears one character a "
+        "tick, the screen is cleared, and the network writes its answer one character a tick. The network is "
+        f"chosen on {config['dev_trials']:,} development trials for each criterion, and scored once on "
+        f"{config['test_trials']:,} held-out trials for each: whole answers, free-running, with 95% Wilson "
+        f"intervals. Pass marks were fixed before any training. We used gramgap {run['version']}."
+    )
