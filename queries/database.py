@@ -13,7 +13,7 @@ import duckdb
 
 from ..kernels.errors import GramgapError, ReadError
 from ..warehouse.catalog import Catalog, Row
-from ..warehouse.schemas import NO_EXTENSIONS
+from ..warehouse.duck import connect
 from ..warehouse.sources import Source, Sources
 from ..warehouse.store import Warehouse
 from .bins import bin_definitions
@@ -53,15 +53,9 @@ class Database:
         self._created: set[str] = set()
         self._kept: set[str] = set()
         self._spill = tempfile.TemporaryDirectory(prefix="gramgap-")
-        self.connection = duckdb.connect(
-            config={
-                **NO_EXTENSIONS,
-                "python_enable_replacements": False,
-                "temp_directory": self._spill.name,
-            }
-        )
+        self.connection = connect(python_enable_replacements=False, temp_directory=self._spill.name)
         self.connection.execute(
-            "set enable_progress_bar = false; set parquet_metadata_cache = true;"
+            "set parquet_metadata_cache = true;"
             f"set variable seed = {int(seed) % 2**32}; set variable pools = {POOLS};"
             f"set variable keep_leaked = {bool(keep_leaked)}"
         )

@@ -2,8 +2,6 @@
 
 LEAST_LOSS = -1e-4  # a loss of zero, after rounding
 TRACE_STEPS_PER_NAT = 512  # rounding to these errs by under 0.001 nats
-# For DuckDB, which would download them.
-NO_EXTENSIONS = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 
 ADDED_IN_FORMAT_2 = {"targets": ("sequence_hash", "sequence_pos")}
 

@@ -1,5 +1,6 @@
 """Score and audit models that we did not train."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,7 +27,7 @@ LONGEST = 2048  # unless the user asks for more
 
 
 def score(
-    model: str,
+    model: str | os.PathLike[str],
     corpus: Corpus | str,
     name: str,
     *,
@@ -41,7 +42,7 @@ def score(
 
     `tokenizer` is a hub name or folder, for a model that was saved without its own.
     """
-    warehouse = Warehouse(warehouse)
+    warehouse, model = Warehouse(warehouse), os.fspath(model)
     check_name(name)
     corpus = Corpus.open(warehouse, corpus) if isinstance(corpus, str) else corpus
     with progress.bar(f"load {model}"):

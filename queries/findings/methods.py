@@ -63,13 +63,13 @@ def _trained(database: Database, name: str) -> Iterator[str]:
     pathways = database.frame("select distinct pathway from injections where run = ? order by 1", [name])
     sections = dict.fromkeys(filter(None, (section_of(each, config) for each in pathways["pathway"])))
     memories = [describe_memory(section, config) + _settings(config[section]) for section in sections]
-    size = f", {run['parameters']:,} parameters in all" if "parameters" in run.manifest else ""
+    size = f", and {run['parameters']:,} parameters in all" if "parameters" in run.manifest else ""
     yield (
         f"We trained a {model['layers']}-layer "
         f"{BACKBONES.get(backbone) or backbone.rpartition(':')[2]}{_settings(config.get('backbone', {}))} of "
-        f"width {model['width']}, with {model['heads']} heads, a context of {model['length']:,} tokens and "
-        f"{listed(memories) or 'no memory'}{size}."
+        f"width {model['width']}, with {model['heads']} heads and a context of {model['length']:,} tokens."
     )
+    yield f"It has {listed(memories) or 'no memory'}{size}."
     steps, passes = database.frame(
         "select max(step), max(epoch) from stored_steps where run = ?", [name]
     ).row(0)
@@ -160,6 +160,6 @@ def _compared(database: Database, name: str) -> Iterator[str]:
     paired = "Differences are paired on the same targets. " if control else ""
     yield f"{paired}Intervals are 95% bootstrap intervals over {over}, from 1,000 replicates."
     if (seeds := max(rows["seeds"], default=0)) > 1:
-        yield f"Those of a verdict also cover {seeds} training seeds of each side."
+        yield f"A verdict's interval adds the spread over {seeds} training seeds, by Student's t."
     elif seeds:
         yield "There is one training seed, so they do not cover the noise between seeds."

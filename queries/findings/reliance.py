@@ -30,12 +30,6 @@ def reliance_finding(config: Mapping[str, Any], rows: pl.DataFrame) -> str:
         clauses.append(f"the other {len(named) - MOST_NAMED} change val loss less")
     return (
         f"With the weights of step {step:,} frozen, and one pathway's read at a time {MODES[mode]} "
-        f"(mode {mode}): {'; '.join(clauses)}."
-    )
-
-
-def reliance_key() -> str:
-    return (
-        "A pathway is relied on if val loss is higher without its read, and harmful if it is lower, by a 95% "
-        "interval over documents. That is a fact about these weights, and not about training without it."
+        f"(mode {mode}): {'; '.join(clauses)}. Relied on means that val loss is higher without the read, and "
+        "harmful that it is lower, by a 95% interval over documents."
     )

@@ -4,10 +4,11 @@ import altair as alt
 import polars as pl
 
 from ..database import Database
-from ..findings.reliance import reliance_finding, reliance_key
+from ..findings.reliance import reliance_finding
 from .figure import NO_AXIS, Figure
 from .marks import (
     VERDICTS,
+    around_zero,
     categories,
     coloured,
     coloured_as,
@@ -16,7 +17,6 @@ from .marks import (
     levels,
     shaped,
     whiskers,
-    zero_line,
 )
 from .page import Page
 from .parts import Table
@@ -35,7 +35,8 @@ MOST_LEVELS = 16
 MODES = {"zero": BLUE, "mean": ORANGE, "resample": GREEN}
 
 
-def add_reliance(page: Page, database: Database, run: str) -> None:
+def add_reliance(page: Page, database: Database, run: str, heads: bool) -> None:
+    """Its finding `heads` the page, or else its section."""
     rows = database.frame(
         """
         select * exclude (run) from (from audits where run = $run qualify step = max(step) over ())
@@ -48,8 +49,9 @@ def add_reliance(page: Page, database: Database, run: str) -> None:
     if rows.is_empty():
         return
     step, mode = rows["step"][0], next(mode for mode in MODES if mode in rows["mode"])
-    page.findings.append(reliance_finding(database.catalog.runs[run]["config"], rows.filter(mode=mode)))
-    page.remarks.append(reliance_key())
+    finding = reliance_finding(database.catalog.runs[run]["config"], rows.filter(mode=mode))
+    if heads:
+        page.findings.append(finding)
     pooled = database.frame("from audits_over_seeds where run = ? and step = ? and seeds > 1", [run, step])
     query = "from audit_breakdown where run = ? and step = ? and mode = ? and level is not null"
     # A source is the user's text, and SVG cannot hold a control character.
@@ -60,6 +62,7 @@ def add_reliance(page: Page, database: Database, run: str) -> None:
     page.add(
         "Reliance",
         run,
+        None if heads else finding,
         Figure(
             "reliance",
             "What each pathway's read is worth to this model",
@@ -110,7 +113,7 @@ def _breakdown(rows: pl.DataFrame, factor: str, pathways: list[str]) -> Figure |
         f"reliance-by-{factor}",
         f"Reliance by {FACTORS[factor]}",
         rows,
-        alt.layer(points, *whiskers(base, rows, "delta"), zero_line()),
+        around_zero(points, *whiskers(base, rows, "delta")),
         ["pathway", "level", "verdict", *INTERVAL],
         f"Mode {rows['mode'][0]}.{left_out}",
         step=rows["step"][0],

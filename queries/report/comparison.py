@@ -10,8 +10,10 @@ from ..findings.standings import Standings, label_of
 from .figure import NO_AXIS, ONE_AXIS, Figure
 from .frequency import R_MEANS, bin_axis
 from .marks import (
+    ALONG_ROWS,
     BEHIND,
     GAP,
+    around_zero,
     categories,
     coloured,
     dots,
@@ -20,7 +22,6 @@ from .marks import (
     quantity,
     shaped,
     whiskers,
-    zero_line,
 )
 from .page import Page
 from .parts import Table
@@ -141,7 +142,7 @@ def _by_epoch(curves: pl.DataFrame, measure: str, leads: bool) -> Figure:
     unit, labels = "step" if curves["epoch"].null_count() else "epoch", levels(curves, "label")
     title, scale = measure.replace("_", " ").capitalize(), alt.Scale(zero=measure == "gap")
     if curves["is_last"].all():
-        x = alt.X(f"{measure}:Q", title=MEASURES[measure], scale=scale)
+        x = alt.X(f"{measure}:Q", title=MEASURES[measure], scale=scale, axis=ALONG_ROWS)
         chart, margin = dots(lanes(curves, "label")).encode(x, color=alt.value(BLUE)), NO_AXIS
         title, caption = f"{title} of each run", "One point for each run, at its only probe."
     else:
@@ -166,9 +167,7 @@ def _by_bin(database: Database, last: pl.DataFrame, labels: list[str]) -> Figure
         "gap-by-bin-of-runs",
         "Each run's gap by bin of r",
         rows.sort("r_min", maintain_order=True),
-        alt.layer(
-            _lines(labels, x, quantity("gap", GAP)), *whiskers(_series(labels, x), rows, "gap"), zero_line()
-        ),
+        around_zero(_lines(labels, x, quantity("gap", GAP)), *whiskers(_series(labels, x), rows, "gap")),
         ["run", "step", "bin", "gap", "gap_low", "gap_high", *BEHIND],
         f"{R_MEANS} At each run's last probe, with 95% intervals over documents.",
         leads=True,

@@ -66,8 +66,8 @@ def compose(
             control = controls[run] if controls[run] in catalog.runs else None
             alone = looking_at([run, *filter(None, [control])])
             alone.keep("gap_by_frequency", "gap_intervals", "control_pairs", "versus_control_over_seeds")
-            add_finding(page, alone, run, control)
-            add_reliance(page, alone, run)
+            add_finding(page, alone, run, control, heads=len(models) == 1)
+            add_reliance(page, alone, run, heads=len(models) == 1)
             audited = any(name == run for name, _, _ in catalog.audits)
             if audited or len(with_retrains(warehouse, [run])) > 2:
                 add_benefit(page, looking_at([run], None), run, audited)

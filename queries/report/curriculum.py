@@ -13,6 +13,7 @@ from . import facts
 from .figure import NO_AXIS, Figure
 from .marks import (
     STEP,
+    borders,
     categories,
     coloured,
     coloured_as,
@@ -20,7 +21,6 @@ from .marks import (
     lanes,
     levels,
     quantity,
-    rules,
     shaped,
     whiskers,
 )
@@ -149,7 +149,7 @@ def _curves(rows: pl.DataFrame, stage_steps: list[int], colours: dict[str, str])
         "learning-curves",
         "Learning curves",
         rows,
-        lines + rules("x", *accumulate(stage_steps[:-1])),
+        borders(*accumulate(stage_steps[:-1])) + lines,
         ["name", "step", "accuracy", "n_trials"],
         "Dashed lines are where one stage's training ends and the next begins.",
         leads=True,

@@ -9,7 +9,7 @@ import polars as pl
 from ..wording import signed
 from .figure import TWO_AXES, Figure
 from .frequency import Probes, bin_axis
-from .marks import BEHIND, GAP, STEP, R, coloured, quantity, zero_line
+from .marks import BEHIND, GAP, STEP, R, around_zero, coloured, quantity
 from .parts import Table
 from .theme import BLUE, GREEN, GREY, INK, NAVY, ORANGE, PALE_BLUE, RED, TEAL
 
@@ -97,7 +97,7 @@ class ExactGaps:
             "gap-by-r",
             "The gap against exact r",
             self.points,
-            dots + line + zero_line(),
+            around_zero(dots, line),
             ["r", *LOSSES, *BEHIND],
             captions,
             by_step=True,
@@ -115,7 +115,7 @@ class ExactGaps:
             "points-by-bin",
             "Points in each bin, and their mean gap",
             rows,
-            alt.layer(bars, line + zero_line()).resolve_scale(y="independent"),
+            alt.layer(bars, around_zero(line)).resolve_scale(y="independent"),
             ["bin", "points", "mean_gap", "median_gap", "n_train", "n_val"],
             "Here each exact r counts once, however many targets it has; the binned gap weights by target.",
             by_step=True,
@@ -171,7 +171,7 @@ class ExactGaps:
             "one-r-by-step",
             "One r through training",
             self.points,
-            lines + zero_line(),
+            around_zero(lines),
             ["r", "step", *LOSSES, *BEHIND],
             "Choose any exact r.",
             menu="r",
@@ -187,7 +187,7 @@ class ExactGaps:
             "rare-gap-by-step",
             "The gap of rare contexts through training",
             rows,
-            lines + zero_line(),
+            around_zero(lines),
             ["r", "step", "gap", *BEHIND],
             "Each line is one exact r, not a bin.",
         )

@@ -1,5 +1,6 @@
 // One figure of the page: its chart, its legend, its numbers and its saved pictures.
 
+const OPTIONS = { actions: false, renderer: "svg" };
 const SAVED_WIDTH = 680;
 const KEYED_CHANNELS = ["color", "shape", "strokeDash"];
 
@@ -118,7 +119,7 @@ class Figure {
     const spec = { ...this.specAt(width), background: "transparent" };
     for (const [, encoding] of legendsOf(spec)) encoding.legend = null;
     const chart = element("div");
-    const drawn = await vegaEmbed(chart, spec, { actions: false, renderer: "svg" });
+    const drawn = await vegaEmbed(chart, spec, OPTIONS);
     this.find(".chart").replaceChildren(chart);
     this.drawn?.finalize();
     this.drawn = drawn;
@@ -148,9 +149,9 @@ class Figure {
     const choices = [...(step === null ? [] : [`step ${step}`]), ...Object.entries(others).map((choice) => choice.join(" = "))];
     const subtitle = [this.called, ...choices, this.drawing.stamp].filter(Boolean).join(", ");
     const spec = { ...this.specAt(SAVED_WIDTH), title: { text: this.title, subtitle, anchor: "start" } };
-    const view = new vega.View(vega.parse(vegaLite.compile(spec).spec), { renderer: "none" });
+    const { view, finalize } = await vegaEmbed(element("div"), spec, OPTIONS);
     const name = [this.name, this.subject, ...choices].map((part) => part.replace(/[^\p{L}\p{N}]+/gu, "-")).join("_");
     element("a", { href: await view.toImageURL(format, format === "png" ? 2 : 1), download: `${name}.${format}` }).click();
-    view.finalize();
+    finalize();
   }
 }

@@ -11,6 +11,7 @@ from .figure import TWO_AXES, Figure
 from .marks import (
     BEHIND,
     GAP,
+    around_zero,
     categories,
     coloured,
     is_thin,
@@ -18,7 +19,6 @@ from .marks import (
     quantity,
     subdued_bars,
     whiskers,
-    zero_line,
 )
 from .parts import Table
 from .theme import BLUE, GREY, INK, PALE_BLUE, RED
@@ -76,7 +76,7 @@ class BinnedGaps:
             "gap-by-bin",
             "The gap by bin of r" + ", beside the control" * (len(names) > 1),
             rows,
-            alt.layer(bars, *whiskers(base, rows, "gap", color=INK), zero_line()),
+            around_zero(bars, *whiskers(base, rows, "gap", color=INK)),
             ["run", "bin", "gap", "gap_low", "gap_high", "interval_status", *BEHIND],
             f"{R_MEANS} The gap is val loss less train loss, with weights frozen. A model that only "
             "memorises shows it most where r is small. Whiskers are 95% intervals over documents, and say "

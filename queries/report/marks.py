@@ -16,6 +16,7 @@ SIDES = {"lower": GREEN, "higher": RED, "interval holds 0": GREY, "no interval":
 LABEL_HEIGHT = 22  # of the space above a row
 THIN_SHARE = 0.01  # of the val targets
 
+ALONG_ROWS = alt.Axis(tickCount=alt.expr("max(3, width / 80)"))
 STEP = alt.X(
     "step:Q", title="step", scale=alt.Scale(nice=False), axis=alt.Axis(tickMinStep=1, labelSeparation=6)
 )
@@ -94,16 +95,15 @@ def whiskers(base: alt.Chart, rows: pl.DataFrame, value: str, **style: Any) -> l
     return [rule] if rows[f"{value}_low"].count() else []
 
 
-def rules(channel: str, *values: float) -> alt.Chart:
-    """Dashed lines, with rows of their own."""
-    rows = alt.InlineData(values=[{"at": value} for value in values])
-    rule = alt.Chart(rows).mark_rule(color=GREY, strokeDash=[4, 3])
-    return rule.encode(**{channel: "at:Q"}, tooltip=alt.value(None))
+def borders(*steps: int) -> alt.Chart:
+    rows = alt.InlineData(values=[{"step": step} for step in steps])
+    return alt.Chart(rows).mark_rule(color=GREY, strokeDash=[4, 3]).encode(STEP, tooltip=alt.value(None))
 
 
-def zero_line(channel: str = "y") -> alt.Chart:
+def around_zero(*layers: Any, channel: str = "y") -> Any:
+    """The dashed line lies below the marks, so that it hides no tooltip."""
     rule = alt.Chart(alt.InlineData(values=[{}])).mark_rule(color=GREY, strokeDash=[4, 3])
-    return rule.encode(**{channel: alt.datum(0)}, tooltip=alt.value(None))
+    return alt.layer(rule.encode(**{channel: alt.datum(0)}, tooltip=alt.value(None)), *layers)
 
 
 def side_of(value: str) -> str:
@@ -155,6 +155,6 @@ def lanes(rows: pl.DataFrame, label: str, offset: str | None = None) -> alt.Char
 def forest(rows: pl.DataFrame, label: str, colour: alt.Color, title: str, offset: str | None = None) -> Any:
     """Each row's `delta`, with its interval."""
     base = lanes(rows, label, offset).encode(color=colour)
-    x = alt.X("delta:Q", title=title, axis=alt.Axis(tickCount=alt.expr("width / 70")))
+    x = alt.X("delta:Q", title=title, axis=ALONG_ROWS)
     interval = base.mark_rule(strokeWidth=2).encode(x="delta_low:Q", x2="delta_high:Q")
-    return alt.layer(dots(base).encode(x), *([interval] if rows["delta_low"].count() else []), zero_line("x"))
+    return around_zero(dots(base).encode(x), *([interval] if rows["delta_low"].count() else []), channel="x")

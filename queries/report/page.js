@@ -6,6 +6,7 @@ const figures = [...document.querySelectorAll("figure")].map(
   (place, number) => new Figure(place, drawing.figures[number], drawing, redraw),
 );
 let latest = Promise.resolve();
+let resizing;
 
 function redraw() {
   delete document.body.dataset.drawn;
@@ -33,5 +34,8 @@ function unfoldForPrinting() {
 
 selector?.addEventListener("change", redraw);
 addEventListener("pageshow", redraw); // on loading, and on coming back to menus that the browser has restored
-addEventListener("resize", redraw);
+addEventListener("resize", () => {
+  clearTimeout(resizing);
+  resizing = setTimeout(redraw, 150);
+});
 addEventListener("beforeprint", unfoldForPrinting);

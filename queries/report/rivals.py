@@ -13,6 +13,7 @@ from .frequency import R_MEANS, THIN, Probes, bin_axis
 from .marks import (
     BEHIND,
     SIDES,
+    around_zero,
     categories,
     coloured_as,
     is_thin,
@@ -21,7 +22,6 @@ from .marks import (
     side_of,
     subdued_bars,
     whiskers,
-    zero_line,
 )
 from .parts import Table
 from .theme import GREY, INK
@@ -133,4 +133,4 @@ class Rivals:
 def _differences(rows: pl.DataFrame, x: alt.X, value: str, title: str) -> Any:
     base = alt.Chart().encode(x)
     bars = subdued_bars(base).encode(quantity(value, title), color=coloured_as("side", rows, SIDES))
-    return alt.layer(bars, *whiskers(base, rows, value, color=INK), zero_line())
+    return around_zero(bars, *whiskers(base, rows, value, color=INK))

@@ -20,15 +20,16 @@ from .verdicts import add_verdict
 MOST_STEPS = 16
 
 
-def add_finding(page: Page, database: Database, run: str, control: str | None) -> None:
+def add_finding(page: Page, database: Database, run: str, control: str | None, heads: bool) -> None:
+    """Unless it `heads` the page, it is a section of its own."""
     finding = finding_of(database, run)
+    remarks = [*filter(None, [finding.advice]), *finding.remarks, *verbatim_finding(database, run, control)]
     page.notices += facts.run_notices(database, run)
-    page.findings += finding.sentences
-    page.remarks += [
-        *filter(None, [finding.advice]),
-        *finding.remarks,
-        *verbatim_finding(database, run, control),
-    ]
+    if heads:
+        page.findings += finding.sentences
+        page.remarks += remarks
+    else:
+        page.add("Finding", run, *finding.sentences, *remarks)
     add_verdict(page, database, run)
 
 

@@ -10,7 +10,7 @@ from ..database import Database
 from ..findings.standings import Standings, label_of
 from ..wording import RIVALS
 from .figure import NO_AXIS, Figure
-from .marks import VERDICTS, coloured, coloured_as, forest, levels, shaped, whiskers, zero_line
+from .marks import VERDICTS, around_zero, coloured, coloured_as, forest, levels, shaped, whiskers
 from .page import Page
 from .parts import Table
 from .theme import PALETTE
@@ -166,7 +166,7 @@ def _against_scale(standings: Standings, rows: pl.DataFrame) -> Iterator[Figure]
             f"scale-against-{rival}",
             f"The difference from {RIVALS[rival]}, against scale",
             ours,
-            alt.layer(lines, *whiskers(base, ours, "delta"), zero_line()),
+            around_zero(lines, *whiskers(base, ours, "delta")),
             ["design", "tokens", *NUMBERS],
             f"At each run's last probe. {OVER_SEEDS}",
             leads=rival == "control",

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from gramgap.flows import api
 from gramgap.queries.report.compose import compose
+from gramgap.queries.report.pictures import pictures
 from gramgap.warehouse.corpus import Corpus
 from gramgap.warehouse.store import FORMAT, Warehouse
 
@@ -78,10 +79,10 @@ def test_a_run_of_format_1_is_marked_wherever_its_gap_is_shown(old):
         assert api.sql(f"from {view}", runs=["study"])["old_probe"].all()
     with pytest.warns(match=REMEDY):
         api.sql("from gap_by_frequency", runs=["study"])
-    page = compose(old, ["study"], "")
+    page = compose(old, ["study"])
     assert "probed the old way" in page.findings[2] and REMEDY in page.notices[0]
-    assert b"probed the old way" in next(page.pictures("svg"))[1]
-    assert REMEDY in compose(old, ["imported", "study"], "").notices[0]
+    assert b"probed the old way" in next(pictures(page))[1]
+    assert REMEDY in compose(old, ["imported", "study"]).notices[0]
 
 
 def test_reanalysis_gives_format_1_its_matches_and_baselines(old):
@@ -90,7 +91,7 @@ def test_reanalysis_gives_format_1_its_matches_and_baselines(old):
         assert api.sql("select verdict from audits", runs=["study"]).item() == "no verdict"
     with pytest.raises(api.GramgapError, match=r"gramgap reanalyze study$"):
         api.compare("study", by="match")
-    page = compose(old, ["study"], "")
+    page = compose(old, ["study"])
     assert "There is no verdict" in page.findings[0] and "leaks unchecked" in page.stamp
 
     api.reanalyze()

@@ -19,7 +19,7 @@ from gramgap.models.model import LanguageModel
 from gramgap.models.schedule import Schedule
 from gramgap.models.settings import USUAL_MEMORIES
 from gramgap.queries import database
-from gramgap.queries.report import frequency
+from gramgap.queries.report import exact
 from gramgap.queries.report.compose import compose
 from gramgap.warehouse.catalog import Catalog
 from gramgap.warehouse.counts import StoredCounts
@@ -225,12 +225,12 @@ def points_show_what_stands_behind_them(store, folder):
     api.train(small(), "a")
     about_gaps = [
         figure
-        for figure in compose(store, ["a"], "a").figures
+        for figure in compose(store, ["a"]).figures
         if "gap" in figure.title and "Points" not in figure.title
     ]
     assert len(about_gaps) >= 3
     assert all(
-        f'"{field}"' in json.dumps(figure.spec())
+        f"datum.{field}" in figure.drawn(400).to_json()
         for figure in about_gaps
         for field in ("n_val", "docs_val", "docs_train")
     )
@@ -361,7 +361,7 @@ BREAKS = [
     (counts_belong_to_their_corpus, StoredCounts, "check", lambda self, _: self),
     (provenance_travels, plan, "corpus_facts", forgetful),
     (gaps_are_only_at_probed_steps, database, "definitions", from_the_trace),
-    (points_show_what_stands_behind_them, frequency, "BEHIND", ["n_train"]),
+    (points_show_what_stands_behind_them, exact, "BEHIND", ["n_train"]),
     (
         a_control_differs_only_in_its_memory,
         api.Settings,

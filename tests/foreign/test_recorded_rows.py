@@ -152,7 +152,7 @@ def test_a_verdict_names_how_the_control_differs(rows, store, theirs, opening, e
     config = {"memory": "ngram", "width": 64, "seed": 1, "dropout": 0.1, "model": "large", "slots": 8}
     record("a", rows, config=config | {"logging_dir": "9:00"}, control="b", memory_keys=["slots"])
     record("b", rows, shift=0.5, config=config | theirs | {"logging_dir": "9:30"})
-    page = compose(store, ["a"], "a")
+    page = compose(store, ["a"])
     assert page.findings[0].startswith(opening) and ending in " ".join(page.findings + page.remarks)
 
 

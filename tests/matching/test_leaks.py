@@ -38,7 +38,7 @@ def import_pair(folder, corpus, name="run"):
 
 
 def findings(store, run="run", **options):
-    page = compose(store, [run], "", **options)
+    page = compose(store, [run], **options)
     return " ".join([*page.findings, *page.remarks, *page.notices, page.stamp])
 
 
@@ -89,7 +89,7 @@ def test_train_that_is_all_duplicates_has_no_gap_but_still_a_verdict(store, tmp_
 def test_the_report_shows_the_train_text_that_is_copied(store, tmp_path):
     corpus = ingest_leaky(tmp_path)
     import_pair(tmp_path, corpus)
-    (section,) = [each for each in compose(store, ["run"], "").sections if each.title == "Leaks"]
+    (section,) = [each for each in compose(store, ["run"]).sections if each.title == "Leaks"]
     passages = section.parts[-1].passages
     assert len(passages) == 6
     for val, train in zip(passages[::2], passages[1::2], strict=True):
@@ -191,7 +191,7 @@ def test_runs_with_different_leaks_are_compared_on_what_is_clean_for_both(store,
     one, other = api.compare("few", "all"), api.compare("all", "few")
     assert one["n_val"].item() == other["n_val"].item() == CLEAN * LENGTH
     assert one["val_delta"].item() == pytest.approx(-other["val_delta"].item())
-    assert "none is ranked" in " ".join(compose(store, ["few", "all"], "").findings)
+    assert "none is ranked" in " ".join(compose(store, ["few", "all"]).findings)
 
 
 def test_the_verdict_is_of_the_last_val_probe(store):

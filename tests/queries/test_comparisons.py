@@ -62,7 +62,7 @@ def test_a_second_name_with_another_control_leaves_a_sweep_alone(store, tmp_path
         ("s.seed=0", []),
         ("s.seed=1", []),
     ]
-    verdict = compose(store, ["alias"], "").findings[0]
+    verdict = compose(store, ["alias"]).findings[0]
     assert verdict.startswith("There is no verdict") and verdict.endswith("also differ in model.width.")
 
 
@@ -74,7 +74,7 @@ def test_a_sweep_ranks_val_losses_and_not_differences_from_unlike_controls(store
     assert "The lowest val loss is that of train.lr = 0.03:" in result.report.read_text()
 
     api.train(small(order=2, data__layout="blocks", blocks__count=900), "blocks")
-    assert "none is ranked" in " ".join(compose(store, [by_loss, "blocks"], "", details=False).findings)
+    assert "none is ranked" in " ".join(compose(store, [by_loss, "blocks"], sweep="both").findings)
 
 
 def test_every_retraining_has_its_row(store):

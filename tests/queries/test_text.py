@@ -95,7 +95,7 @@ def test_passages_are_whole_text_shaded_by_gain(store, tmp_path):
     import_all(
         tmp_path, corpus, "run", lambda ids, doc: 6.0 - 5 * (doc == 7) + (doc == 9) / 2, control="control"
     )
-    page = compose(store, ["run"], "")
+    page = compose(store, ["run"])
     best, median, worst = next(each for each in page.sections if each.title == "Text").parts[0].passages
     for passage, doc, shade in (best, 7, "gain-4"), (worst, 9, "loss-1"):
         assert "".join(piece.text for piece in passage.pieces) == texts(30, 1)[doc]
@@ -106,5 +106,5 @@ def test_passages_are_whole_text_shaded_by_gain(store, tmp_path):
 def test_the_most_memorised_is_what_neither_rival_could_know(store, tmp_path):
     ingest(tmp_path, "text", vocab_size=256)
     api.train_with_control(small(corpus="text", order=4, tables__orders=[4], train__epochs=6), "a")
-    rows = next(each for each in compose(store, ["a"], "").sections if each.title == "Text").parts[-1].rows
+    rows = next(each for each in compose(store, ["a"]).sections if each.title == "Text").parts[-1].rows
     assert len(rows) == 15 and all(target[1].isdigit() for target in rows["target"])

@@ -58,7 +58,7 @@ def test_the_verbatim_share_is_what_greedy_decoding_gives(store, noise):
     said = (
         f"continues {np.mean(continued):.1%} of 120 train prompts verbatim, for 16 tokens (the control 0.0%;"
     )
-    assert any(said in finding for finding in compose(store, ["a"], "a").remarks)
+    assert any(said in finding for finding in compose(store, ["a"]).remarks)
 
     prompt = TRAIN[continued.index(True) // 3][: 16 * (1 + continued.index(True) % 3)].tolist()
     printed = gramgap(

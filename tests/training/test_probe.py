@@ -100,4 +100,4 @@ def test_a_token_budget_is_said_first_and_beside_the_finding(store, capsys):
     with progress.shown():
         api.train_with_control(settings, "a")
     assert said in capsys.readouterr().err.splitlines()[0]
-    assert said in " ".join([*(page := compose(store, ["a"], "a")).findings, *page.remarks])
+    assert said in " ".join([*(page := compose(store, ["a"])).findings, *page.remarks])

@@ -192,7 +192,7 @@ def test_a_run_with_no_control_leads_with_its_loss(folder):
     assert (
         api.finding("alone")
         .sentences[0]
-        .startswith("The val loss of alone is 2.996 nats, which is a perplexity of 20.0")
+        .startswith("The val loss of alone is 2.996 nats at step 1, which is a perplexity of 20.0")
     )
     bring(folder, "again", {1: np.log(20) + 0.02}, config={"seed": 1})
     assert api.finding("alone").sentences[1] == "Over 2 seeds it is 3.006 (95% interval 2.879 to 3.133)."

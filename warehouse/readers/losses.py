@@ -13,7 +13,7 @@ import polars as pl
 
 from ...kernels.errors import GramgapError
 from ..corpus import SPLITS, Corpus, SplitName
-from ..schemas import NO_EXTENSIONS
+from ..duck import connect
 from .batches import BATCH_ROWS, Wanted, read_batches
 from .loss_checks import Fault, RowChecker, misfit
 
@@ -86,15 +86,13 @@ class _SortedColumns:
 
 def _check_and_sort(path: Path, columns: _SortedColumns, scratch: str) -> None:
     config = {
-        **NO_EXTENSIONS,
         "temp_directory": f"{scratch}/spill",
         "memory_limit": SORT_MEMORY,
         "threads": 2,  # each needs its own share of that memory
     }
     checker, unit = RowChecker(columns.corpus), None
     try:
-        with duckdb.connect(config=config) as database, closing(read_batches(path, COLUMNS)) as batches:
-            database.execute("set enable_progress_bar = false")
+        with connect(**config) as database, closing(read_batches(path, COLUMNS)) as batches:
             for batch in batches:
                 rows = checker.checked(batch).select(
                     "step", "split", "row", pl.selectors.by_name(*STORED, require_all=False)
