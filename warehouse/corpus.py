@@ -63,6 +63,10 @@ class Split:
         doc = np.searchsorted(self.starts, places, side="right") - 1
         return doc, places - self.starts[doc]
 
+    def depth(self, places: np.ndarray) -> np.ndarray:
+        """How many tokens before each place may be its context."""
+        return places - self.borders[np.searchsorted(self.borders, places, side="right") - 1]
+
 
 @dataclass(frozen=True)
 class Corpus:

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import count
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -161,14 +163,20 @@ class RunWriter:
         files = {}
         for (table, sample), chunks in waiting.items():
             step = max(chunk["step"] for chunk in chunks)
-            path = self.folder / (
-                "-".join(filter(None, [table, f"{step:08}", sample, self.tag])) + ".parquet"
-            )
+            path = self._path(table, f"{step:08}", sample)
             if table == "trace":
                 chunks = ({**chunk, "rounded_loss": round_for_trace(chunk["loss"])} for chunk in chunks)
             write_rows(path, table, chunks)
             files[path.name] = {**seal(path), "table": table, "step": step, "sample": sample}
         return files
+
+    def _path(self, *parts: str | None) -> Path:
+        """A recorded step may go on after some of it was written, so its later files are numbered."""
+        paths = (
+            self.folder / ("-".join(filter(None, [*parts, str(number or ""), self.tag])) + ".parquet")
+            for number in count()
+        )
+        return next(path for path in paths if not (self.tag and path.exists()))
 
     def amend(self, change: Callable[[dict[str, Any]], Any]) -> None:
         """Change the manifest in one atomic step, and delete the files that it stops listing."""

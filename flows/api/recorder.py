@@ -1,10 +1,12 @@
 """Loss rows from anybody's training loop."""
 
 import atexit
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -34,9 +36,12 @@ class Recorder:
     """Use it in a `with` block, or call `close()`. Rows are written off your thread.
 
     `inputs` and `targets` are [batch, length] token ids, each target being the token after its input;
-    `losses` are unreduced. `docs` numbers the document of each sequence or target. No context reaches
-    back past a `separator`, which is the corpus's unless given. `padding` is the id that fills out
-    rows, where their targets are not already `ignore_index`. Ranks come from RANK and WORLD_SIZE.
+    `losses` are unreduced. `docs` numbers the document of each sequence or target. With `pos`, the index
+    in it of each target or of each sequence's first, they are the corpus's own numbers, and the run pairs
+    with any other that scored those places. `epoch` is the passes completed at that step.
+
+    No context reaches back past a `separator`, which is the corpus's unless given. `padding` is the id that
+    fills out rows, where their targets are not already `ignore_index`. Ranks come from RANK and WORLD_SIZE.
     `memory_keys` are the keys of `config` in which a `control` may differ, where their names do not show it.
     `against` names the runs that are its rivals in `params`, `flops` or `time`.
     With `resume`, an unfinished run goes on, and its rows from the first new step on are replaced.
@@ -107,34 +112,63 @@ class Recorder:
         self._writing_thread, self._publishing_thread = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         atexit.register(self._end, "interrupted")
 
-    def record(self, step: int, inputs: Any, targets: Any, losses: Any, docs: Any = None) -> None:
+    def record(
+        self,
+        step: int,
+        inputs: Any,
+        targets: Any,
+        losses: Any,
+        docs: Any = None,
+        *,
+        pos: Any = None,
+        epoch: float | None = None,
+    ) -> None:
         """The online losses of a training batch or micro-batch. They feed the trace, and never a gap."""
-        self._add(step, ONLINE, [inputs, targets, losses, docs])
+        self._add(step, ONLINE, [inputs, targets, losses, docs, pos], epoch)
 
     def probe(
-        self, step: int, split: SplitName, inputs: Any, targets: Any, losses: Any, docs: Any = None
+        self,
+        step: int,
+        split: SplitName,
+        inputs: Any,
+        targets: Any,
+        losses: Any,
+        docs: Any = None,
+        *,
+        pos: Any = None,
+        epoch: float | None = None,
     ) -> None:
         """The losses of a fixed train or val batch under frozen weights. Call it once for each batch."""
         require(split in SPLITS, f'A split is "train" or "val", not {split!r}.')
-        self._add(step, ("scores", split), [inputs, targets, losses, docs])
+        self._add(step, ("scores", split), [inputs, targets, losses, docs, pos], epoch)
 
     def costs(self, **costs: float) -> None:
         """State any of `parameters`, `active_parameters`, and the whole training's `flops` and `seconds`."""
         self._warehouse.give_name("runs", self._name, self._writer.id, **stated_costs(costs))
 
-    def close(self) -> None:
-        """Write what is left. Once every rank has closed, the run is finished and gets its count baseline."""
-        self._end("finished")
+    def flush(self) -> None:
+        """Wait until every row so far is visible, and safe from a kill. Call it with each checkpoint."""
+        require(self._held is not None, "This Recorder is closed.")
+        self._write()
+        self._publish()
+        self._await_publishing()
+
+    def close(self, *, finished: bool = True) -> None:
+        """Write what is left. Once every rank has closed, the run is finished and gets its count baseline.
+
+        A run that is not `finished` can be resumed.
+        """
+        self._end("finished" if finished else "interrupted")
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        self._end("interrupted" if error else "finished")
+        self.close(finished=not error)
 
-    def _add(self, step: int, kind: CallKind, arrays: list[Any]) -> None:
+    def _add(self, step: int, kind: CallKind, arrays: list[Any], epoch: float | None) -> None:
         require(self._held is not None, "This Recorder is closed.")
-        step, call = int(step), Call(int(step), kind, [_copy(each) for each in arrays])
+        step, call = int(step), Call(int(step), kind, [_copy(each) for each in arrays], _passes(epoch))
         if kind not in self._kinds_checked:  # a mistake shows at once, before anything is replaced
             self._recording.check(call)
             self._kinds_checked.add(kind)
@@ -157,11 +191,12 @@ class Recorder:
         if is_due or self._waiting >= MOST_WAITING:
             self._write()
         if is_due:
-            self._await_publishing()
-            parts, self._written, self._unpublished = self._written, [], 0
-            self._publishing = self._publishing_thread.submit(
-                self._recording.publish, map(Future.result, parts)
-            )
+            self._publish()
+
+    def _publish(self) -> None:
+        self._await_publishing()
+        parts, self._written, self._unpublished = self._written, [], 0
+        self._publishing = self._publishing_thread.submit(self._recording.publish, map(Future.result, parts))
 
     def _write(self) -> None:
         if self._written and (fault := self._written[-1].result().fault):
@@ -201,6 +236,18 @@ class Recorder:
         if list(states.values()) == ["finished"] * self._ranks:
             finish_without_repeats(self._writer)
             analyse_run(self._warehouse, self._name)
+
+
+def _passes(epoch: Any) -> float | None:
+    if epoch is None:
+        return None
+    number = epoch.tolist() if hasattr(epoch, "tolist") else epoch
+    is_number = isinstance(number, Real) and not isinstance(number, bool)
+    require(
+        is_number and 0 <= float(number) < math.inf,
+        f"An epoch is the passes completed, a finite number from 0 up, not {epoch!r}.",
+    )
+    return float(number)
 
 
 def _copy(value: Any) -> Callable[[], Any]:

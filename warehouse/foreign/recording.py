@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...kernels.errors import GramgapError
+from ...kernels.errors import GramgapError, require
 from ..corpus import Corpus, SplitName
 from ..counts import count_both
 from ..frequencies import store_frequencies
@@ -22,9 +22,10 @@ from ..matching.storing import store_matches
 from ..rows import Columns
 from ..runs import RunWriter, Waiting
 from ..store import Artefact
+from .locating import located
 from .provenance import Provenance, some_grams
 from .rows import Marks, ScoredRows
-from .storing import store_rows
+from .storing import once_each, store_rows
 
 MATCHING_SHARE = 0.02  # of the time, at most, for probes that keep changing; the rest are matched at the end
 
@@ -35,7 +36,8 @@ ONLINE: CallKind = "trace", "train"
 class Call(NamedTuple):
     step: int
     kind: CallKind
-    arrays: list[Callable[[], Any]]  # inputs, targets, losses, docs
+    arrays: list[Callable[[], Any]]  # inputs, targets, losses, docs, pos
+    epoch: float | None
 
 
 class Fault(NamedTuple):
@@ -67,14 +69,16 @@ class Recording:
         self._writer, self._warehouse = writer, writer.warehouse
         self._corpus, self._order, self._marks = corpus, order, marks
         self._provenance = Provenance(corpus, count_both(self._warehouse, corpus, order)[1])
+        self._gives_pos: dict[CallKind, bool] = {}
         self._unmatched: list[Artefact] = []
         self._matching_due = time.monotonic()
 
     def check(self, call: Call) -> None:
-        """Raise now whatever writing and publishing it would."""
+        """Of the first call of a kind: raise now whatever writing and publishing it would."""
         online = self._checked(call.step, [call]).get(ONLINE, [])
-        if fault := self._not_from_train([(call.step, some_grams(rows, self._order)) for rows in online]):
+        if fault := self._not_from_train(self._grams([(call.step, rows) for rows in online])):
             raise fault.error
+        self._gives_pos[call.kind] = call.arrays[-1]() is not None
 
     def write(self, calls: Sequence[Call]) -> Written:
         """It raises nothing, so that the steps before a faulty one can be published all the same."""
@@ -82,17 +86,20 @@ class Recording:
         if not calls:
             return written
         for step, together in groupby(calls, lambda call: call.step):
+            together = list(together)
             with written.noting_fault(step):
                 batches = self._checked(step, together)
                 online += [(step, rows) for rows in batches.pop(ONLINE, ())]
                 for kind, probe in batches.items():
                     self._add_sample(written, chunks, kind, [(step, rows) for rows in probe])
+                if epochs := [call.epoch for call in together if call.epoch is not None]:
+                    written.means.append((step, {"epoch": max(epochs)}))
             if written.fault:
                 break
         with written.noting_fault(calls[0].step):
             if online:
                 self._add_sample(written, chunks, ONLINE, online)
-                written.grams = [(step, some_grams(rows, self._order)) for step, rows in online]
+                written.grams = self._grams(online)
             written.files = self._writer.write_aside(chunks)
         return written
 
@@ -119,16 +126,28 @@ class Recording:
         batches: dict[CallKind, list[ScoredRows]] = defaultdict(list)
         try:
             for call in calls:
-                inputs, targets, losses, docs = (each() for each in call.arrays)
-                rows = ScoredRows.checked(inputs, targets, losses, self._marks, docs)
-                rows.check_values(self._corpus)
-                batches[call.kind].append(rows)
+                batches[call.kind].append(self._rows_of(call))
             for (table, split), probe in batches.items():
                 if table == "scores":
-                    probe[:] = self._provenance.placed(split, probe)
+                    probe[:] = once_each(probe) if probe[0].located else self._provenance.placed(split, probe)
         except GramgapError as error:
             raise GramgapError(f"Step {step:,}: {error}") from error
         return batches
+
+    def _rows_of(self, call: Call) -> ScoredRows:
+        inputs, targets, losses, docs, pos = (each() for each in call.arrays)
+        gives_pos = pos is not None
+        require(
+            self._gives_pos.get(call.kind, gives_pos) == gives_pos,
+            f"Give pos= with every {'online' if call.kind == ONLINE else call.kind[1]} batch, or with none.",
+        )
+        rows = ScoredRows.checked(inputs, targets, losses, self._marks, None if gives_pos else docs)
+        rows.check_values(self._corpus)
+        return located(rows, self._corpus, call.kind[1], docs, pos) if gives_pos else rows
+
+    def _grams(self, online: Sequence[tuple[int, ScoredRows]]) -> list[tuple[int, np.ndarray]]:
+        """Located rows need no such check: each of their targets was found in train."""
+        return [(step, some_grams(rows, self._order)) for step, rows in online if not rows.located]
 
     def _not_from_train(self, grams: Sequence[tuple[int, np.ndarray]]) -> Fault | None:
         if not (reasons := self._provenance.not_from_train([each for _, each in grams])):
@@ -143,12 +162,14 @@ class Recording:
         (table, split), stored = kind, 0
         sample = store_rows(self._warehouse, self._corpus, split, [rows for _, rows in batches])
         for step, rows in batches:
-            losses = rows.losses[rows.scored].astype(np.float32, copy=False)
+            losses = rows.losses[rows.stored].astype(np.float32, copy=False)
             idx = np.arange(stored, stored := stored + len(losses))
             chunks[table, sample.id].append({"step": step, "idx": idx, "loss": losses})
-            if len(losses) and (kind == ONLINE or split == "val"):
-                mean = losses.mean(dtype=np.float64)
-                written.means.append((step, {f"{split}_loss": mean, "weight": len(losses)}))
+            # The train loss is the loop's own, so it has the separators that located rows do not store.
+            averaged = rows.losses[rows.scored].astype(np.float32, copy=False) if kind == ONLINE else losses
+            if len(averaged) and (kind == ONLINE or split == "val"):
+                mean = averaged.mean(dtype=np.float64)
+                written.means.append((step, {f"{split}_loss": mean, "weight": len(averaged)}))
 
     def _match_if_due(self) -> None:
         """Each new probe takes a pass over train, which many can share."""

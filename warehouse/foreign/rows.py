@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...kernels.documents import hash_spans
 from ...kernels.errors import GramgapError
 from ..corpus import Corpus
 from ..padding import padded_cells
@@ -22,6 +23,14 @@ class Marks:
     padding: int | None
 
 
+class Located(NamedTuple):
+    """Where in their split the targets of some rows stand. Arrays of [sequences, length]."""
+
+    stored: np.ndarray
+    places: np.ndarray
+    visible: np.ndarray
+
+
 @dataclass(frozen=True)
 class ScoredRows:
     """Arrays of [sequences, length]. `targets[b, t]` is the token that follows `inputs[b, t]`."""
@@ -35,6 +44,7 @@ class ScoredRows:
     separator: int | None
     padding_is_named: bool
     starts: np.ndarray | None = None  # [sequences]: about where each starts in its split; -1 if unknown
+    located: Located | None = None
 
     @classmethod
     def checked(cls, inputs: Any, targets: Any, losses: Any, marks: Marks, docs: Any = None) -> "ScoredRows":
@@ -101,6 +111,17 @@ class ScoredRows:
         """[sequences]: the column of each row's first token that is not padding."""
         return np.logical_and.accumulate(self.padded, axis=1).sum(axis=1)
 
+    @property
+    def stored(self) -> np.ndarray:
+        return self.scored if self.located is None else self.located.stored
+
+    @cached_property
+    def hashes(self) -> np.ndarray:
+        """[sequences]: of each row's tokens, less its padding."""
+        count, width = self.tokens.shape
+        starts, ends = np.arange(count) * width, width - self.scored[:, ::-1].argmax(axis=1)
+        return hash_spans(self.tokens.ravel(), starts + self.begins, starts + ends)
+
     @cached_property
     def depth(self) -> np.ndarray:
         """How many tokens of each target's document stand before it in its row."""
@@ -108,7 +129,12 @@ class ScoredRows:
         outside = self.padded | self.is_separator(self.inputs)
         if self.docs is not None:  # where the document changes, the input belongs to the one before
             outside = outside | (np.diff(self.docs, axis=1, prepend=self.docs[:, :1]) != 0)
-        return column - np.maximum.accumulate(np.where(outside, column, -1), axis=1)
+        return column - latest(outside)
+
+
+def latest(cells: np.ndarray) -> np.ndarray:
+    """For each cell, the column of the last true one up to it, or -1."""
+    return np.maximum.accumulate(np.where(cells, np.arange(cells.shape[1], dtype=np.int32), -1), axis=1)
 
 
 def _check_shapes(inputs: np.ndarray, targets: np.ndarray, losses: np.ndarray) -> None:

@@ -1,8 +1,12 @@
-"""Scored rows as a sample, in which a target is known by its sequence's tokens and its place among them."""
+"""Scored rows as a sample. A target is known by its sequence's tokens and its place among them.
+
+In located rows it is known by its place in the corpus, and by its sequence only to runs that lack that.
+"""
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -10,7 +14,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ...kernels.documents import hash_spans
 from ...kernels.errors import GramgapError
 from ..corpus import Corpus, SplitName
 from ..layout import TARGETS
@@ -20,11 +23,15 @@ from ..store import Artefact, Warehouse
 from ..units import as_piece
 from .rows import ScoredRows
 
+RANKED_BY = "place", "visible", "sequence_hash", "sequence_pos"
+
 
 def store_rows(
     warehouse: Warehouse, corpus: Corpus, split: SplitName, batches: Sequence[ScoredRows]
 ) -> Artefact:
     """Without document numbers, the sequence is the unit."""
+    if batches[0].located:
+        return _store_located(warehouse, corpus, split, batches)
     if len({rows.docs is None for rows in batches}) > 1:
         raise GramgapError("Give document numbers with every batch, or with none.")
     tokens = np.concatenate([rows.tokens.ravel() for rows in batches])
@@ -39,43 +46,86 @@ def store_rows(
     return store_sample(warehouse, corpus, split, digest.hexdigest(), chunks, origin=tokens, unit=unit)
 
 
-def _targets(corpus: Corpus, rows: ScoredRows, first_place: int) -> dict[str, Any]:
-    count, length = rows.inputs.shape
-    row_starts = np.arange(count) * (length + 1)
-    begins, ends = rows.begins, length + 1 - rows.scored[:, ::-1].argmax(axis=1)  # less its padding
-    hashes = hash_spans(rows.tokens.ravel(), row_starts + begins, row_starts + ends)
+def _store_located(
+    warehouse: Warehouse, corpus: Corpus, split: SplitName, batches: Sequence[ScoredRows]
+) -> Artefact:
+    """The corpus supplies their contexts, documents and units, as it does for a trained run."""
+    chunks, digest = [_located_targets(rows) for rows in batches], hashlib.sha256()
+    for name in RANKED_BY:
+        digest.update(np.concatenate([chunk[name] for chunk in chunks], dtype=np.int64).data)
+    depth = corpus.split(split).depth
+    chunks = ({**chunk, "depth": depth(chunk["place"])} for chunk in chunks)
+    return store_sample(warehouse, corpus, split, digest.hexdigest(), chunks)
 
+
+def _located_targets(rows: ScoredRows) -> dict[str, np.ndarray]:
+    assert rows.located
+    stored, places, visible = rows.located
+    return {"place": places[stored], "visible": visible[stored], **_in_sequences(rows)}
+
+
+def _in_sequences(rows: ScoredRows) -> dict[str, np.ndarray]:
+    row, column = np.nonzero(rows.stored)
+    return {
+        "target": rows.targets[rows.stored],
+        "sequence_hash": rows.hashes[row],
+        "sequence_pos": column + 1 - rows.begins[row],
+    }
+
+
+def _targets(corpus: Corpus, rows: ScoredRows, first_place: int) -> dict[str, Any]:
     row, column = np.nonzero(rows.scored)
     visible, target = rows.depth[rows.scored], rows.targets[rows.scored]
     doc = None if rows.docs is None else rows.docs[rows.scored]
     return {
-        "place": first_place + row_starts[row] + column + 1,
+        "place": first_place + row * rows.tokens.shape[1] + column + 1,
         "visible": visible,
         "depth": np.where(rows.is_separator(target), -1, visible),
-        "target": target,
         "doc": doc,
-        "unit": _sequence_units(rows, hashes)[row]
-        if doc is None
-        else as_piece(doc)
-        if corpus.in_pieces
-        else doc,
-        "sequence_hash": hashes[row],
-        "sequence_pos": column + 1 - begins[row],
+        "unit": _sequence_units(rows)[row] if doc is None else as_piece(doc) if corpus.in_pieces else doc,
+        **_in_sequences(rows),
     }
 
 
-def _sequence_units(rows: ScoredRows, hashes: np.ndarray) -> np.ndarray:
+def _sequence_units(rows: ScoredRows) -> np.ndarray:
     """A row that was found in its split is a piece of it. So rows that overlap are resampled together."""
+    hashes = rows.hashes
     return hashes if rows.starts is None else np.where(rows.starts < 0, hashes, as_piece(rows.starts))
 
 
+def once_each(batches: Sequence[ScoredRows]) -> list[ScoredRows]:
+    """A probe's located batches, with each place stored once. Other runs pair with a place's first copy."""
+    cells = [_located_targets(rows) for rows in batches]
+    best = _best_copies({name: np.concatenate([each[name] for each in cells]) for name in RANKED_BY})
+    ends, thinned = np.cumsum([len(each["place"]) for each in cells]), []
+    for rows, ours in zip(batches, np.split(best, ends[:-1]), strict=True):
+        assert rows.located
+        stored = rows.stored.copy()
+        stored[rows.stored] = ours
+        thinned.append(replace(rows, located=rows.located._replace(stored=stored)))
+    return thinned
+
+
+def _best_copies(targets: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Of each place, the one with the most context. Ties go by the sequence, and so by no rank or order."""
+    place, visible, sequence, sequence_pos = (targets[name] for name in RANKED_BY)
+    order = np.lexsort((sequence_pos, sequence, -visible, place))
+    best = np.zeros(len(place), bool)
+    best[order] = np.diff(place[order], prepend=-1) != 0
+    return best
+
+
 def first_copies(samples: Sequence[Artefact]) -> list[np.ndarray]:
-    """For each sample, by idx: whether a target has not come before, in it or in an earlier one."""
-    columns = ["sequence_hash", "sequence_pos"]
-    tables = [pq.ParquetFile(sample.path(TARGETS)).read(columns) for sample in samples]
-    sequence, pos = (column.to_numpy() for column in pa.concat_tables(tables).columns)
-    first = np.zeros(len(pos), bool)
-    first[np.unique(sequence + pos, return_index=True)[1]] = True  # hashes are too far apart to meet
+    """For each sample, by idx: whether a target is the one that counts, of its copies in them all."""
+    tables = [pq.ParquetFile(sample.path(TARGETS)).read(list(RANKED_BY)) for sample in samples]
+    together = pa.concat_tables(tables)
+    targets = {name: together[name].to_numpy() for name in RANKED_BY}
+    if all(sample["origin"] != "own" for sample in samples):
+        first = _best_copies(targets)
+    else:
+        first = np.zeros(len(together), bool)
+        identity = targets["sequence_hash"] + targets["sequence_pos"]  # hashes are too far apart to meet
+        first[np.unique(identity, return_index=True)[1]] = True
     return np.split(first, np.cumsum([len(table) for table in tables])[:-1])
 
 

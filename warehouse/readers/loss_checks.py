@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from ..corpus import SPLITS, Corpus
+from ..misfits import why_not_there
 from ..schemas import LEAST_LOSS
 from .batches import Batch
 
@@ -110,14 +111,9 @@ class RowChecker:
         outside = pl.col("pos") >= pl.col("length")
         wrong_target = pl.col("target") != pl.col("token") if "target" in rows.columns else False
         for row in rows.filter(outside | wrong_target).head(1).to_dicts():
-            split, doc, pos = SPLITS[row["split"]], row["doc"], row["pos"]
-            if row["length"] < 0:
-                cause = f"{split} has no document {doc:,}"
-            elif pos >= row["length"]:
-                cause = f"{split} document {doc:,} has {row['length']:,} tokens, so no pos {pos:,}"
-            else:
-                target, token = row["target"], row["token"]
-                cause = f"the target is {target}, but {split} document {doc:,} has {token} at pos {pos:,}"
+            cause = why_not_there(
+                self.corpus, SPLITS[row["split"]], row["doc"], row["pos"], row.get("target")
+            )
             yield misfit(row["row"], self.corpus, cause)
 
 

@@ -16,13 +16,18 @@ unlike as materialized (
 
 unmatched as (from query_table(targets) where sample in (select unnest([sample, their_sample]) from unlike)),
 
--- Recorded rows of format 1 have no sequence hash. They match the same batches, in the same order.
+-- A recorded target has a second identity, for runs that lack its first.
 places as materialized (
-    from target_places(unmatched)
-    union all
-    select sample, idx, text_hash, place, 1
+    select *, false as is_second from target_places(unmatched)
+    union all  -- rows with a `pos` match those without by their sequence
+    select sample, idx, sequence_hash, sequence_pos, 1, true
     from unmatched
-    where sequence_hash is not null and text_hash in (select text_hash from unmatched where sequence_hash is null)
+    where pos is not null and sequence_hash in (select sequence_hash from unmatched where pos is null)
+    union all  -- rows of format 1 have no sequence hash, and match the same batches in the same order
+    select sample, idx, text_hash, place, 1, true
+    from unmatched
+    where pos is null and sequence_hash is not null
+        and text_hash in (select text_hash from unmatched where sequence_hash is null)
 ),
 
 same as (
@@ -31,6 +36,7 @@ same as (
     join places as ours using (sample)
     join places as theirs
         on (theirs.sample, theirs.text, theirs.place, theirs.nth) = (their_sample, ours.text, ours.place, ours.nth)
+    where not (ours.is_second and theirs.is_second)
 ),
 
 -- Runs on different train text have different leaks. Whoever reads this leaves out the run's own.
@@ -47,10 +53,11 @@ renumbered as (
     select run as other, step, sample, idx, loss as other_loss
     from query_table(scores)
     where run in (select other from pair)
-    union all
-    select run, step, fair.sample, fair.idx, loss
+    union all  -- one sequence may stand at several places, and so match several of their targets
+    select run, step, fair.sample, fair.idx, min(loss)
     from query_table(scores) as theirs
     join fair on (their_sample, their_idx) = (theirs.sample, theirs.idx)
+    group by run, step, fair.sample, fair.idx
 )
 
 select run, other, step, split, sample, idx, loss, other_loss
