@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from ..sweep import read_sweep as read_sweep
     from .audits import audit as audit
     from .audits import retrain as retrain
+    from .callback import RecorderCallback as RecorderCallback
     from .comparing import compare as compare
     from .corpora import export_corpus as export_corpus
     from .corpora import ingest as ingest
@@ -89,6 +90,7 @@ _NAMES = {
     ".scoring": "audit_model score",
     ".importing": "import_losses",
     ".recorder": "Recorder",
+    ".callback": "RecorderCallback",
     "..studies.curriculum": "audit_state curriculum curriculum_name self_checks train_curriculum",
     ".sweeps": "sweep",
     ".upkeep": "remove verify",

@@ -14,7 +14,7 @@ from gramgap.warehouse.corpus import SPLITS, Corpus
 SEP, PAD = SOURCE.vocab_size, SOURCE.vocab_size + 1
 DOCUMENTS = 25  # of each split are probed
 TARGETS = DOCUMENTS * 24
-WHO = "select split, doc, pos, target, context, r, r_target, unit, match, repeat, leaked from losses order by all"
+WHO = "select * exclude (run, visible, loss, sample, idx) from losses order by all"
 PAIRED = "select n_val, round(val_delta, 4) from versus_control where bin = 'all'"
 
 
@@ -168,44 +168,37 @@ def test_text_before_a_jump_is_not_visible(corpus):
 
 
 @pytest.mark.parametrize("given", ["each target", "each row"])
-@pytest.mark.parametrize(
-    ("split", "more_docs", "more_pos", "cause"),
-    [
-        ("val", 0, -1, "but val document 1 has .* at pos 5. Of .* would fit with each pos 1 higher"),
-        ("val", 0, 1, "would fit with each pos 1 lower"),
-        ("val", 1, 0, "would fit with each doc 1 lower"),
-        ("train", 0, 0, "would fit in the val split"),
-        ("val", 1000, 0, "val has no document 1,001.$"),
-        ("val", 0, 18, "val document 1 has 24 tokens, so no pos 24.$"),
-    ],
-)
-def test_the_first_target_that_does_not_fit_is_named(corpus, given, split, more_docs, more_pos, cause):
+def test_the_first_target_that_does_not_fit_is_named(corpus, given):
     rows = windows(corpus.val, 31).part(slice(1, 5))
-    places = rows.places(given)
+    docs, pos = rows.places(given).values()
     with recorder("a", corpus) as each:
-        with pytest.raises(
-            api.GramgapError, match=f"Step 3: Target 0 in sequence 0 does not fit small: .*{cause}"
+        for split, changes, cause in (
+            ("val", {"pos": pos - 1}, "document 1 has .* at pos 5. Of .* would fit with each pos 1 higher"),
+            ("val", {"pos": pos + 1}, "would fit with each pos 1 lower"),
+            ("val", {"docs": docs + 1}, "would fit with each doc 1 lower"),
+            ("train", {}, "would fit in the val split"),
+            ("val", {"docs": docs + 1000}, "val has no document 1,001.$"),
+            ("val", {"pos": pos + 18}, "val document 1 has 24 tokens, so no pos 24.$"),
         ):
-            probe(each, 3, split, rows, docs=places["docs"] + more_docs, pos=places["pos"] + more_pos)
+            with pytest.raises(api.GramgapError, match=f"Step 3: Target 0 in sequence 0 does not .*{cause}"):
+                probe(each, 3, split, rows, given, **changes)
         each.close(finished=False)
 
 
-@pytest.mark.parametrize(
-    ("changes", "cause"),
-    [
-        ({"docs": None}, "give docs= with pos="),
-        ({"pos": [0, 1]}, "one for each of the 4 sequences"),
-        ({"pos": np.zeros((31, 4), int)}, r"not as int64 of \[31, 4\]"),
-        ({"pos": np.zeros(4)}, "whole numbers"),
-        *(
-            ({"epoch": epoch}, "a finite number from 0 up")
-            for epoch in (-0.1, np.nan, np.inf, "1", True, np.ones(2))
-        ),
-    ],
-)
-def test_a_wrong_pos_or_epoch_fails_at_once(corpus, changes, cause):
-    with pytest.raises(api.GramgapError, match=cause), recorder("a", corpus) as each:
-        probe(each, 1, "val", windows(corpus.val, 31).part(slice(4)), **changes)
+def test_a_wrong_pos_or_epoch_fails_at_once_and_can_be_put_right(corpus):
+    rows, epochs = windows(corpus.val, 31).part(slice(4)), (-0.1, np.nan, np.inf, "1", True, np.ones(2))
+    with recorder("a", corpus) as each:
+        for changes, cause in (
+            ({"docs": None}, "give docs= with pos="),
+            ({"pos": [0, 1]}, "one for each of the 4 sequences"),
+            ({"pos": np.zeros((31, 4), int)}, r"not as int64 of \[31, 4\]"),
+            ({"pos": np.zeros(4)}, "whole numbers"),
+            *(({"epoch": epoch}, "a finite number from 0 up") for epoch in epochs),
+        ):
+            with pytest.raises(api.GramgapError, match=cause):
+                probe(each, 1, "val", rows, **changes)
+        probe(each, 1, "val", rows)
+    assert api.sql("select count(pos) from losses").item() == 120
 
 
 @pytest.mark.parametrize(

@@ -111,7 +111,7 @@ def _misfit(claim: _Claim) -> str:
     """The first target that does not fit, and the common slip that would explain its row."""
     row, column = cell = tuple(np.argwhere(claim.is_target & ~claim.fits)[0])
     doc, pos = (int(each[cell]) for each in claim.cells)
-    cause = why_not_there(claim.corpus, claim.split, doc, pos, claim.rows.targets[cell])
+    cause = why_not_there(claim.corpus, claim.split, doc, pos, int(claim.rows.targets[cell]))
     message = f"Target {column} in sequence {row} does not fit {claim.corpus.name}: {cause}."
     other: SplitName = "val" if claim.split == "train" else "train"
     slips = {

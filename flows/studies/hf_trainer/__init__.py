@@ -1,0 +1,1 @@
+"""The parts of recording what transformers' Trainer trains."""
