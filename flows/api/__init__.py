@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from .audits import audit as audit
     from .audits import retrain as retrain
     from .bundles import bundle as bundle
+    from .callback import RecorderCallback as RecorderCallback
     from .comparing import compare as compare
     from .corpora import export_corpus as export_corpus
     from .corpora import ingest as ingest
@@ -92,6 +93,7 @@ _NAMES = {
     ".scoring": "audit_model score",
     ".importing": "import_losses",
     ".recorder": "Recorder",
+    ".callback": "RecorderCallback",
     "..studies.curriculum": "audit_state curriculum curriculum_name self_checks train_curriculum",
     ".sweeps": "sweep",
     ".upkeep": "remove verify",
