@@ -18,7 +18,7 @@ from ...warehouse.relations import with_controls, with_related
 from ...warehouse.store import Warehouse, WarehouseLike, package_version
 from ...warehouse.vocabulary import store_vocabulary
 from ..studies.analysis import analyse_run, match_run
-from ..studies.graph import IN_PROCESS, Runner
+from ..studies.graph import IN_PROCESS, Runner, Step
 from ..studies.jobs import MEMORY, jobs_within, shown
 from ..studies.reports import report, report_name
 
@@ -78,16 +78,18 @@ def reanalyze(
     scope = with_controls(warehouse, names) if runs else None
     reported = [name for name in names if name in finished and name not in serving]
     catalog, jobs = Catalog(warehouse, scope, order), jobs_within(memory, runner.map)
-    runner.do("probe", "what is missing", partial(_add_missing, catalog, reported, jobs))
+    probe = Step("probe", "what is missing", partial(_add_missing, catalog, reported, jobs))
 
     rebuilder = _Rebuilder(warehouse, order, bins, keep_leaked)
-    return [
-        *(runner.do("report", name, partial(rebuilder.run, name)) for name in names),
+    reports = [
+        *(Step("report", name, partial(rebuilder.run, name), [probe]) for name in names),
         *(
-            runner.do("report", "a query", partial(rebuilder.query, path, text, scope))
+            Step("report", path.name, partial(rebuilder.query, path, text, scope), [probe])
             for path, text in queries.items()
         ),
     ]
+    outcomes = runner.run([probe, *reports])
+    return [outcomes[step]() for step in reports]
 
 
 def _add_missing(catalog: Catalog, reported: Sequence[str], jobs: Jobs) -> None:

@@ -1,8 +1,9 @@
 """Commands that count contexts and look them up."""
 
 import re
+from collections.abc import Callable
 from functools import partial
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -11,6 +12,9 @@ from .. import api, progress
 from .corpora import CorpusArgument
 from .options import MemoryOption, SchedulerOption, WarehouseOption
 from .output import Format, show
+
+if TYPE_CHECKING:
+    from ...warehouse.counts import StoredCounts
 
 OrderOption = Annotated[int, Option(help="Tokens in a context, 1 to 9.")]
 
@@ -27,19 +31,41 @@ def count(
 ) -> None:
     """Count every context of a corpus's train split, exactly."""
     work = partial(api.count, corpus, order, with_target=with_target, memory=memory)
+    what = "pairs of context and target" if with_target else "contexts"
+
+    def summary(counts: "StoredCounts") -> str:
+        facts = counts.artefact
+        found = f"{facts['contexts']:,} distinct {what}, {facts['instances']:,} instances"
+        return f"Corpus {corpus}, order {order}: {found}"
+
     with progress.shown():
         if scheduler:
-            from ...warehouse.store import Warehouse
-            from ..orchestration.server import prefect_server
+            name = f"{corpus}, order {order}, with targets" if with_target else f"{corpus}, order {order}"
+            counts = _count_on_cluster(name, work, summary, scheduler, warehouse)
+        else:
+            counts = work(warehouse=warehouse)
+    print(summary(counts))
 
-            with prefect_server():
-                from ..orchestration.runner import run_as_flow
 
-                run_as_flow("count", corpus, work, lambda _: None, str(Warehouse(warehouse).root), scheduler)
-        facts = work(warehouse=warehouse).artefact
-    what = "pairs of context and target" if with_target else "contexts"
-    found = f"{facts['contexts']:,} distinct {what}, {facts['instances']:,} instances"
-    print(f"Corpus {corpus}, order {order}: {found}")
+def _count_on_cluster(
+    name: str,
+    work: Callable[..., "StoredCounts"],
+    summary: Callable[["StoredCounts"], str],
+    scheduler: str,
+    warehouse: WarehouseOption,
+) -> "StoredCounts":
+    from ...queries.findings.run import Finding
+    from ...warehouse.store import Warehouse
+    from ..orchestration.server import prefect_server
+
+    with prefect_server():
+        from ..orchestration.conclusions import Conclusion
+        from ..orchestration.runner import run_as_flow
+
+        def concluded(counts: "StoredCounts") -> Conclusion:
+            return Conclusion({name: Finding([summary(counts)], [])})
+
+        return run_as_flow("count", name, work, concluded, str(Warehouse(warehouse).root), scheduler)[0]
 
 
 def lookup(

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -31,13 +32,16 @@ def curriculum(
     settings, root = api.configure_curriculum(preset, parse_pairs(set)), str(Warehouse(warehouse).root)
     name = check_name(api.curriculum_name(settings) if name is None else name)
     with progress.shown(), prefect_server():
+        from ..orchestration.conclusions import Conclusion, curriculum_finding
         from ..orchestration.runner import run_as_flow
 
+        def concluded(report: Path) -> Conclusion:
+            ladder = api.sql(LADDER, runs=[name], warehouse=root)
+            return Conclusion({name: curriculum_finding(name, root)}, ladder, [report])
+
         study = partial(api.curriculum, settings, name)
-        path, table = run_as_flow(
-            "curriculum", name, study, lambda _: api.sql(LADDER, runs=[name], warehouse=root), root
-        )
-    conclude(table, path)
+        path, conclusion = run_as_flow("curriculum", name, study, concluded, root)
+    conclude(conclusion.headline, path, conclusion.findings[name].sentences)
 
 
 def self_check() -> None:

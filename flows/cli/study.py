@@ -13,6 +13,7 @@ from .output import conclude_with
 
 if TYPE_CHECKING:
     from ...models.settings import Settings
+    from ..api.sweeps import SweepResult
     from ..studies.training.estimate import Estimate
 
 ConfigArgument = Annotated[Path | None, Argument(metavar="[CONFIG.toml]", help="Settings over the preset's.")]
@@ -87,6 +88,7 @@ def run(
             _print_estimate(dense)
         return
     with progress.shown(), prefect_server(meanwhile=settings):
+        from ..orchestration.conclusions import Conclusion
         from ..orchestration.runner import run_as_flow
 
         name = name or api.default_name(settings())
@@ -100,9 +102,14 @@ def run(
             memory=memory,
             keep_leaked=keep_leaked,
         )
-        headline = partial(api.headline, name, keep_leaked=keep_leaked, warehouse=root)
-        path, _ = run_as_flow("frequency-study", name, study, lambda _: headline(), root, scheduler)
-    conclude_with(api.finding(name, keep_leaked=keep_leaked, warehouse=root), path)
+
+        def concluded(report: Path) -> Conclusion:
+            finding = api.finding(name, keep_leaked=keep_leaked, warehouse=root)
+            headline = api.headline(name, keep_leaked=keep_leaked, warehouse=root)
+            return Conclusion({name: finding}, headline, [report])
+
+        path, conclusion = run_as_flow("frequency-study", name, study, concluded, root, scheduler)
+    conclude_with(conclusion.findings[name], path)
 
 
 def sweep(
@@ -122,15 +129,22 @@ def sweep(
     plan, store = api.read_sweep(file, changes_from(set, corpus), name), Warehouse(warehouse)
     store.root.mkdir(parents=True, exist_ok=True)
     with progress.shown(), prefect_server():
+        from ..orchestration.conclusions import Conclusion
         from ..orchestration.runner import run_as_flow
 
+        def concluded(result: "SweepResult") -> Conclusion:
+            if result.report is None:
+                return Conclusion()
+            names = [member.name for member in plan.members if member.name not in result.failures]
+            finding = api.finding(*names, keep_leaked=keep_leaked, warehouse=store)
+            return Conclusion({plan.name: finding}, result.table, [result.report])
+
         study = partial(api.sweep, plan, keep_leaked=keep_leaked, memory=memory)
-        result, _ = run_as_flow(
-            "sweep", plan.name, study, lambda done: done.table, str(store.root), scheduler, "steps"
+        result, conclusion = run_as_flow(
+            "sweep", plan.name, study, concluded, str(store.root), scheduler, "steps"
         )
     if result.report:
-        names = [member.name for member in plan.members if member.name not in result.failures]
-        conclude_with(api.finding(*names, keep_leaked=keep_leaked, warehouse=store), result.report)
+        conclude_with(conclusion.findings[plan.name], result.report)
     if result.failures:
         listed = "".join(f"\n{name}: {why}" for name, why in result.failures.items())
         raise GramgapError(f"{len(result.failures)} of {len(plan.members)} runs failed.{listed}")

@@ -46,24 +46,33 @@ def reason(error: BaseException) -> str:
 
 def in_time(request: Callable[..., T], *args: Any, **kwargs: Any) -> T:
     """The request's answer. It is made on another thread, since no timeout bounds Prefect's retries."""
-    import httpx
-
     if is_lost():
         raise ServerLostError("it stopped answering")
+    return answer_of(in_background(partial(request, *args, **kwargs)))
+
+
+def in_background(request: Callable[[], T]) -> Future[T]:
     answer: Future[T] = Future()
 
     def ask() -> None:
         try:
-            answer.set_result(request(*args, **kwargs))
+            answer.set_result(request())
         except BaseException as error:
             answer.set_exception(error)
 
     threading.Thread(target=copy_context().run, args=[ask], daemon=True).start()
-    if wait([answer], PATIENCE_SECONDS).not_done:
+    return answer
+
+
+def answer_of(request: Future[T]) -> T:
+    """Or else the server is given up."""
+    import httpx
+
+    if wait([request], 0 if is_lost() else PATIENCE_SECONDS).not_done:
         _lost.set()
         raise ServerLostError(f"no answer in {PATIENCE_SECONDS} seconds")
     try:
-        return answer.result()
+        return request.result()
     except httpx.TransportError as error:
         _lost.set()
         raise ServerLostError(reason(error)) from error

@@ -5,17 +5,40 @@ from contextlib import redirect_stdout
 from typing import Any
 
 import polars as pl
+from prefect.context import FlowRunContext
 
 from ...kernels.errors import GramgapError
+from ...queries.findings.run import Finding
 from ...warehouse.files import fingerprint
-from .. import api
+from ...warehouse.store import Warehouse
+from .. import api, progress
 from ..api.reanalysis import Rebuilt
+from .conclusions import Conclusion, curriculum_finding
 from .connection import is_lost, reason
+from .page import flow_page
 from .runner import TaskRunner
-from .tasks import flow, publish
+from .server import in_use
+from .tasks import flow
+
+MOST_NAMES = 3
 
 
-@flow(name="reanalyze")
+def _subject(runs: list[str], order: int | None) -> str:
+    named = ", ".join(runs[:MOST_NAMES]) or "every run"
+    if len(runs) > MOST_NAMES:
+        named += f" and {len(runs) - MOST_NAMES} more ({fingerprint(runs)[:6]})"
+    return f"{named} at order {order}" if order else named
+
+
+def _flow_run_name() -> str:
+    context: Any = FlowRunContext.get()
+    subject, flow_run = _subject(context.parameters["runs"], context.parameters["order"]), context.flow_run
+    if flow_run.auto_scheduled:
+        return f"{subject}, scheduled for {flow_run.expected_start_time:%Y-%m-%d %H:%M:%S} UTC"
+    return subject
+
+
+@flow(name="reanalyze", flow_run_name=_flow_run_name)
 def reanalyze(
     runs: list[str],
     order: int | None,
@@ -26,17 +49,38 @@ def reanalyze(
     memory: str,
     submit: bool,
 ) -> list[Rebuilt]:
-    runner = TaskRunner("jobs" if submit else None)
     options: dict[str, Any] = {"order": order, "bins": bins, "keep_leaked": keep_leaked, "memory": memory}
-    rebuilt = api.reanalyze(*runs, sql=sql, runner=runner, warehouse=warehouse, **options)
-    headlines = [
+    with flow_page("reanalyze", _subject(runs, order)) as page:
+        runner = TaskRunner("jobs" if submit else None, page)
+        rebuilt = api.reanalyze(*runs, sql=sql, runner=runner, warehouse=warehouse, **options)
+        findings = _findings(rebuilt, keep_leaked, warehouse)
+        page.conclude(Conclusion(findings, _headline(rebuilt), [each.path for each in rebuilt]))
+    return rebuilt
+
+
+def _headline(rebuilt: list[Rebuilt]) -> pl.DataFrame | None:
+    tables = [
         pl.read_parquet(each.headline, glob=False, hive_partitioning=False)
         for each in rebuilt
         if each.headline
     ]
-    if headlines:
-        publish(pl.concat(headlines, how="diagonal_relaxed"), "Each run's overall results")
-    return rebuilt
+    return pl.concat(tables, how="diagonal_relaxed") if tables else None
+
+
+def _findings(rebuilt: list[Rebuilt], keep_leaked: bool, warehouse: str) -> dict[str, Finding]:
+    """They are for the page alone and each takes a bootstrap, so only news that can be seen is worked out."""
+    if (server := in_use.get()) and not server.has_pages:
+        return {}
+    findings = {}
+    for name in (each.name for each in rebuilt if each.headline and each.changed):
+        try:
+            if Warehouse(warehouse).named("runs", name)["study"] == "curriculum":
+                findings[name] = curriculum_finding(name, warehouse)
+            else:
+                findings[name] = api.finding(name, keep_leaked=keep_leaked, warehouse=warehouse)
+        except GramgapError as error:
+            progress.note(f"The page has no finding for {name}: {error}")
+    return findings
 
 
 def check_cron(expression: str) -> None:

@@ -1,15 +1,21 @@
 """A study as a flow run, with a task for each step."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import copy_context
-from functools import partial
-from typing import Any, Literal, TypeVar
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-import polars as pl
+from prefect.context import TaskRunContext
 
-from ..studies.graph import Outcome, Runner, Step, retried
+from ..studies.graph import Outcome, Runner, Step, performed, retried
+from ..studies.jobs import PHASES
 from .cluster import on_cluster
-from .tasks import flow, publish, task
+from .conclusions import Conclusion
+from .page import Page, flow_page, task_run
+from .tasks import flow, submitter, task
+
+if TYPE_CHECKING:
+    from .worker_progress import WorkerProgress
 
 T = TypeVar("T")
 Spread = Literal["steps", "jobs"] | None  # what a cluster is given
@@ -17,30 +23,58 @@ Spread = Literal["steps", "jobs"] | None  # what a cluster is given
 
 def _call(work: Callable[[], Any]) -> Any:
     """Work travels as a callable, which neither Prefect nor Dask looks inside."""
-    return work()
+    context = TaskRunContext.get()
+    token = task_run.set(context.task_run.id if context else None)
+    try:
+        return work()
+    finally:
+        task_run.reset(token)
+
+
+def _task(kind: str, name: str) -> Any:
+    return task(name=kind, task_run_name=_literally(name))(_call)
+
+
+def _literally(name: str) -> str:
+    """Prefect takes a name for a template."""
+    return name.replace("{", "{{").replace("}", "}}")
 
 
 class TaskRunner(Runner):
     """Make it inside a flow. It submits from there, or each job would carry its parent task along."""
 
-    def __init__(self, spread: Spread) -> None:
-        self.spread, self.in_flow = spread, copy_context()
+    def __init__(self, spread: Spread, page: Page) -> None:
+        self.spread, self.page, self.in_flow = spread, page, copy_context()
         if spread == "jobs":
             self.map = self._submit_jobs
 
+    def run(self, steps: Iterable[Step], keep_going: bool = False) -> dict[Step, Outcome]:
+        steps = list(steps)
+        self.page.expect([step.name for step in steps if step.kind != "ingest"])  # ingest precedes the plan
+        return super().run(steps, keep_going)
+
     def start(self, step: Step) -> Outcome:
-        as_task, work = task(name=step.kind, task_run_name=step.name)(_call), partial(retried, step.work)
+        as_task, work = _task(step.kind, step.name), partial(performed, step.name, step.work)
         if self.spread == "steps" and step.kind not in ("ingest", "report"):
-            return as_task.submit(work).result
+            return as_task.submit(self._workers.followed(work)).result
         result = as_task(work)
         return lambda: result
 
     def gpus(self) -> list[str]:
         return [] if self.spread == "steps" else super().gpus()
 
+    @cached_property
+    def _workers(self) -> "WorkerProgress":
+        from .worker_progress import WorkerProgress
+
+        return WorkerProgress(submitter().client)
+
     def _submit_jobs(self, work: Callable[[Any], Any], jobs: list[Any]) -> Iterator[Any]:
-        as_task = task(name="job", task_run_name=work.__name__)(_call)
-        futures = [self.in_flow.run(as_task.submit, partial(retried, partial(work, job))) for job in jobs]
+        step, futures = TaskRunContext.get(), []
+        for number, job in enumerate(jobs, 1):
+            name = f"{PHASES[work.__name__]} {number} of {len(jobs)}"
+            as_task = _task("job", f"{step.task_run.name}: {name}" if step else name)
+            futures.append(self.in_flow.run(as_task.submit, partial(retried, partial(work, job))))
         while futures:  # a result that has been taken is not kept
             yield futures.pop(0).result()
 
@@ -49,19 +83,19 @@ def run_as_flow(
     kind: str,
     name: str,
     study: Callable[..., T],
-    headline: Callable[[T], pl.DataFrame | None],
+    conclude: Callable[[T], Conclusion],
     warehouse: str,
     scheduler: str | None = None,
     spread: Spread = "jobs",
-) -> tuple[T, pl.DataFrame | None]:
-    """`study` takes a `runner`. Gives its result, and its headline table, which is published too."""
+) -> tuple[T, Conclusion]:
+    """`study` takes a `runner`. Gives its result, and the conclusion that its page shows."""
 
-    @flow(name=kind, flow_run_name=name)
-    def watched(warehouse: str) -> tuple[T, pl.DataFrame | None]:
-        result = study(runner=TaskRunner(spread if scheduler else None), warehouse=warehouse)
-        if (table := headline(result)) is not None:
-            publish(table, f"The headline of {name}")
-        return result, table
+    @flow(name=kind, flow_run_name=_literally(name))
+    def watched(warehouse: str) -> tuple[T, Conclusion]:
+        with flow_page(kind, name) as page:
+            result = study(runner=TaskRunner(spread if scheduler else None, page), warehouse=warehouse)
+            page.conclude(conclusion := conclude(result))
+        return result, conclusion
 
     with on_cluster(watched, scheduler, warehouse, gpu=spread == "steps") as bound:
         return bound(warehouse)

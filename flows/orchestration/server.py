@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +19,14 @@ START_SECONDS = 180
 class Server:
     ui: str
     password: str | None = None  # only of our own
+    has_pages: bool = True
+
+    @property
+    def is_ours(self) -> bool:
+        return self.password is not None
+
+
+in_use: ContextVar[Server | None] = ContextVar("in_use", default=None)  # a scheduled run's process has none
 
 
 @contextmanager
@@ -36,7 +45,7 @@ def prefect_server(
             address = {API_URL: url}
         else:
             own = stack.enter_context(own_server(theirs.home, scheduler))
-            url, server = own.url, Server(own.url.removesuffix("/api"), own.password)
+            url, server = own.url, Server(own.url.removesuffix("/api"), own.password, has_pages=scheduler)
             address = {API_URL: url, "PREFECT_API_AUTH_STRING": own.password}
         stack.enter_context(variables(address | past_proxies(url)))  # scheduled runs inherit them
         meanwhile()
@@ -52,6 +61,7 @@ def prefect_server(
             else:
                 _check_theirs(url)
         stack.callback(connection.deliver_reports)
+        stack.callback(in_use.reset, in_use.set(server))
         yield server
 
 

@@ -12,15 +12,14 @@ from functools import update_wrapper
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
-import polars as pl
 import prefect
-from prefect.artifacts import create_table_artifact
 from prefect.cache_policies import NO_CACHE
+from prefect.context import FlowRunContext
 from prefect.exceptions import Abort, TerminationSignal
 from prefect.task_runners import TaskRunner
 from prefect.utilities.callables import get_call_parameters
 
-from .connection import impatient_client, in_time, is_lost, warn_once
+from .connection import impatient_client, is_lost, warn_once
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -116,9 +115,7 @@ def flow(**options: Any) -> Callable[[Callable[P, R]], Flow[P, R]]:
     return lambda work: Flow(work, **UNSTORED, validate_parameters=False, **options)
 
 
-def publish(table: pl.DataFrame, description: str) -> None:
-    """Show a headline table on the flow run's page."""
-    try:
-        in_time(create_table_artifact, table.to_dicts(), description=description)
-    except Exception as error:
-        warn_once(error)
+def submitter() -> Any:
+    """The task runner of the flow that is going on, with or without a flow run."""
+    context = FlowRunContext.get()
+    return _unwatched_runner.get() or (context and context.task_runner)

@@ -29,7 +29,7 @@ from ...warehouse.store import Artefact, Warehouse, WarehouseLike
 from .. import progress
 from ..presets import CURRICULA
 from ..sections import converted
-from .graph import IN_PROCESS, Runner
+from .graph import IN_PROCESS, Runner, Step
 from .training.checkpoints import checkpointed, load, save
 from .trials import film_rows, score_rows, trial_sample
 
@@ -57,8 +57,9 @@ def curriculum(
     from .reports import report
 
     name = name or curriculum_name(settings)
-    runner.do("train", name, partial(train_curriculum, settings, name, warehouse=warehouse))
-    runner.do("probe", name, partial(audit_state, name, warehouse=warehouse))
+    train = Step("train", name, partial(train_curriculum, settings, name, warehouse=warehouse))
+    probe = Step("probe", name, partial(audit_state, name, warehouse=warehouse), needs=[train])
+    runner.run([train, probe])[probe]()
     return runner.do("report", name, partial(report, name, warehouse=warehouse))
 
 
@@ -119,7 +120,8 @@ def _train(settings: CurriculumSettings, name: str, writer: RunWriter, dev: Arte
                     *(("films", f) for f in film_rows(trials, scores)),
                 ]:
                     writer.add(table, event.step, columns, test)
-            update(event.step, f"stage {event.stage}, loss {event.loss:.3f}")
+            losses = progress.Losses(name, event.step, None, event.loss, dev_loss)
+            update(event.step, f"stage {event.stage}, loss {event.loss:.3f}", losses)
     parameters = sum(each.numel() for each in trainer.chosen.parameters())
     writer.mark(chosen_step=trainer.chosen_step, parameters=parameters)
     save(writer, trainer.step, trainer.state())

@@ -7,12 +7,12 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from queue import SimpleQueue
 from typing import IO, Any
 
 from ...kernels.errors import GramgapError
-from .. import progress
+from ..progress.relay import Mirror, relayed
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 
@@ -59,7 +59,7 @@ class Gpus:
             process.stdin.flush()
             if self.is_stopping:
                 process.stdin.close()
-            answer = _relay_notes(process.stdout)
+            answer = _follow(process.stdout)
             self.running.discard(process)
         if not answer:
             raise GramgapError(
@@ -78,11 +78,11 @@ class Gpus:
                 process.stdin.close()
 
 
-def _relay_notes(pipe: IO[bytes]) -> tuple[Any, BaseException | None] | None:
+def _follow(pipe: IO[bytes]) -> tuple[Any, BaseException | None] | None:
     """Until the process gives its result and its error, or dies."""
-    with suppress(EOFError):
+    with suppress(EOFError), closing(Mirror()) as mirror:
         while isinstance(message := pickle.load(pipe), str):
-            progress.note(message)
+            mirror.receive(message)
         return message
 
 
@@ -102,7 +102,7 @@ def _serve() -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
     threading.Thread(target=stop_with_parent, daemon=True).start()
     try:
-        with progress.notes_to(send):
+        with relayed(send):
             answer = work(), None
     except (Exception, KeyboardInterrupt) as error:
         is_ours = isinstance(error, GramgapError | OSError | KeyboardInterrupt)

@@ -42,7 +42,7 @@ class Runner:
     map: Map = map  # for the jobs of a step that counts or matches
 
     def start(self, step: Step) -> Outcome:
-        result = retried(step.work)
+        result = performed(step.name, step.work)
         return lambda: result
 
     def gpus(self) -> list[str]:
@@ -77,8 +77,7 @@ class Runner:
         gpus, started = Gpus(ids), []
 
         def on_a_gpu(step: Step) -> Any:
-            with progress.bar(step.name):
-                return self.start(replace(step, work=partial(gpus.do, step.work)))()
+            return self.start(replace(step, work=partial(gpus.do, step.work)))()
 
         def start(step: Step) -> Outcome:
             if not step.takes_any_gpu:
@@ -95,6 +94,12 @@ class Runner:
 
 
 IN_PROCESS = Runner()
+
+
+def performed(name: str, work: Callable[[], T]) -> T:
+    """A step's work, wherever it is done."""
+    with progress.outer_stage(name):
+        return retried(work)
 
 
 def retried(work: Callable[[], T]) -> T:

@@ -11,6 +11,7 @@ import torch
 
 from ....models.checking.own import check_trained
 from ....models.model import LanguageModel
+from ....models.probe import Scores
 from ....models.runtime import Runtime
 from ....models.trainer import Step, Trainer
 from ....warehouse.outdated import COSTS_SINCE
@@ -63,11 +64,19 @@ def _train(plan: Plan, name: str, writer: RunWriter, samples: Samples) -> None:
 
     trainer = Trainer(model, plan.data.dataset, began_with, notify)
     events: Any = checkpointed(writer, trainer, settings.train.checkpoints)
+    val_status = ""  # the latest, since not every step has one
     with progress.bar(f"train {name}", steps) as update, closing(events):
         for event in events:
             stopwatch.lap(event)
             _store(writer, event, samples)
-            update(event.step, f"epoch {event.epoch:.1f}, online loss {event.online.mean:.2f}")
+            val = _val(event)
+            losses = progress.Losses(name, event.step, event.epoch, event.online.mean, val and val.mean)
+            val_status = f", val loss {losses.val_loss:.2f}" if val else val_status
+            update(
+                event.step,
+                f"epoch {event.epoch:.1f}, online loss {losses.online_loss:.2f}{val_status}",
+                losses,
+            )
             if event.step == steps:
                 writer.mark(seconds=steps * stopwatch.seconds_a_step)
                 _store_occupancy(writer, steps, model)
@@ -85,8 +94,12 @@ def _store_traced(writer: RunWriter, plan: Plan) -> None:
         writer.mark(needs=needs + more)
 
 
+def _val(event: Step) -> Scores | None:
+    return event.val_trace or event.probes.get("val")
+
+
 def _store(writer: RunWriter, event: Step, samples: Samples) -> None:
-    step, val = event.step, event.val_trace or event.probes.get("val")
+    step, val = event.step, _val(event)
     writer.add(
         "steps", step, {"epoch": event.epoch, "train_loss": event.online.mean, "val_loss": val and val.mean}
     )

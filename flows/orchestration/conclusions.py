@@ -1,0 +1,47 @@
+"""What a flow found, for its page and for the terminal alike."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from ...warehouse.store import Warehouse
+from . import markdown
+
+if TYPE_CHECKING:  # Dask's workers import this, and need no DuckDB
+    from ...queries.findings.run import Finding
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    findings: Mapping[str, "Finding"] = field(default_factory=dict)  # by the name of what each is about
+    headline: pl.DataFrame | None = None
+    reports: Sequence[Path] = ()
+
+
+def curriculum_finding(run: str, warehouse: str) -> "Finding":
+    """Its report's own words. `api.finding` is of runs that have a corpus."""
+    from ...queries.findings.run import Finding
+    from ...queries.report.compose import compose
+
+    page = compose(Warehouse(warehouse), [run], run)
+    return Finding(page.findings, page.notices)
+
+
+def as_markdown(findings: Mapping[str, "Finding"]) -> str:
+    return "\n\n".join(block for name, finding in findings.items() for block in _blocks(name, finding))
+
+
+def _blocks(name: str, finding: "Finding") -> Iterator[str]:
+    yield f"### {markdown.text(name)}"
+    yield from map(markdown.text, finding.sentences)
+    if finding.advice:
+        advice, _, command = finding.advice.partition("\n")
+        yield markdown.text(advice)
+        if command:
+            yield markdown.code(command)
+    if finding.table is not None:
+        yield markdown.table(finding.table)
+    yield from map(markdown.text, finding.remarks)

@@ -1,0 +1,42 @@
+"""Text for Prefect's page, which reads Markdown and HTML. Whatever a user named stays text."""
+
+import re
+from collections.abc import Iterable
+
+import polars as pl
+import polars.selectors as cs
+
+from ..progress import printable
+
+MARKS = re.compile(r"[\\`*_\[\]<>&|~#$]")
+LIST_MARK = re.compile(r"^(\d*)([-+.)])")
+LINK = re.compile(r"@|www\.|://", re.IGNORECASE)  # these become links even when they are escaped
+
+
+def text(words: str) -> str:
+    escaped = (
+        code(word) if LINK.search(word) else MARKS.sub(r"\\\g<0>", word)
+        for word in printable(words).strip().split(" ")
+    )
+    return LIST_MARK.sub(r"\1\\\2", " ".join(escaped))
+
+
+def code(words: object) -> str:
+    words = printable(words)
+    fence = "`" * (1 + max(map(len, re.findall("`+", words)), default=0))
+    return f"{fence} {words} {fence}" if "`" in words else f"`{words}`"
+
+
+def table(frame: pl.DataFrame) -> str:
+    def row(cells: Iterable[object]) -> str:
+        # A bar ends a cell even inside code, unless it is escaped.
+        texts = (re.sub(r"(?<!\\)\|", r"\\|", text("" if cell is None else str(cell))) for cell in cells)
+        return f"| {' | '.join(texts)} |"
+
+    rule = "|".join("--:" if dtype.is_numeric() else ":--" for dtype in frame.dtypes)
+    return "\n".join([row(frame.columns), f"|{rule}|", *map(row, rounded(frame).iter_rows())])
+
+
+def rounded(frame: pl.DataFrame) -> pl.DataFrame:
+    """The page would print every digit."""
+    return frame.with_columns(cs.float().cast(pl.Float64).round(4))
