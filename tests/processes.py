@@ -74,6 +74,7 @@ class Relay:
         self.url = f"http://127.0.0.1:{self.listener.getsockname()[1]}/api"
         self.sockets, self.frozen = [self.listener], False
         self.freezes_at = None  # bytes of a request
+        self.hangs_up = False  # as a server does while it restarts
         threading.Thread(target=self._accept, daemon=True).start()
 
     def freeze(self):
@@ -88,7 +89,11 @@ class Relay:
     def _accept(self):
         with suppress(OSError):
             while True:
-                pair = self.listener.accept()[0], socket.create_connection(self.target)
+                caller = self.listener.accept()[0]
+                if self.hangs_up:
+                    caller.close()
+                    continue
+                pair = caller, socket.create_connection(self.target)
                 self.sockets += pair
                 for ends in pair, pair[::-1]:
                     threading.Thread(target=self._pass_on, args=ends, daemon=True).start()

@@ -134,10 +134,10 @@ def sweep(
 
         def concluded(result: "SweepResult") -> Conclusion:
             if result.report is None:
-                return Conclusion()
+                return Conclusion(failures=result.failures)
             names = [member.name for member in plan.members if member.name not in result.failures]
             finding = api.finding(*names, keep_leaked=keep_leaked, warehouse=store)
-            return Conclusion({plan.name: finding}, result.table, [result.report])
+            return Conclusion({plan.name: finding}, result.table, [result.report], result.failures)
 
         study = partial(api.sweep, plan, keep_leaked=keep_leaked, memory=memory)
         result, conclusion = run_as_flow(

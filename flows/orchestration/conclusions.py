@@ -19,6 +19,7 @@ class Conclusion:
     findings: Mapping[str, "Finding"] = field(default_factory=dict)  # by the name of what each is about
     headline: pl.DataFrame | None = None
     reports: Sequence[Path] = ()
+    failures: Mapping[str, str] = field(default_factory=dict)  # by run, the reason
 
 
 def curriculum_finding(run: str, warehouse: str) -> "Finding":

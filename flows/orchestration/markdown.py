@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable
 
 import polars as pl
-import polars.selectors as cs
 
 from ..progress import printable
 
+DECIMALS = 4
 MARKS = re.compile(r"[\\`*_\[\]<>&|~#$]")
-LIST_MARK = re.compile(r"^(\d*)([-+.)])")
+LIST_MARK = re.compile(r"^(\d*)([-+.)])(?=[- ]|$)")
 LINK = re.compile(r"@|www\.|://", re.IGNORECASE)  # these become links even when they are escaped
 
 
@@ -29,14 +29,14 @@ def code(words: object) -> str:
 
 def table(frame: pl.DataFrame) -> str:
     def row(cells: Iterable[object]) -> str:
-        # A bar ends a cell even inside code, unless it is escaped.
-        texts = (re.sub(r"(?<!\\)\|", r"\\|", text("" if cell is None else str(cell))) for cell in cells)
-        return f"| {' | '.join(texts)} |"
+        return f"| {' | '.join(map(_cell, cells))} |"
 
     rule = "|".join("--:" if dtype.is_numeric() else ":--" for dtype in frame.dtypes)
-    return "\n".join([row(frame.columns), f"|{rule}|", *map(row, rounded(frame).iter_rows())])
+    return "\n".join([row(frame.columns), f"|{rule}|", *map(row, frame.iter_rows())])
 
 
-def rounded(frame: pl.DataFrame) -> pl.DataFrame:
-    """The page would print every digit."""
-    return frame.with_columns(cs.float().cast(pl.Float64).round(4))
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.{DECIMALS}f}"
+    # A bar ends a cell even inside code, unless it is escaped.
+    return "" if value is None else re.sub(r"(?<!\\)\|", r"\\|", text(str(value)))

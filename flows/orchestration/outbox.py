@@ -10,9 +10,6 @@ from itertools import islice
 from typing import Any
 from uuid import UUID
 
-from prefect.client.orchestration import get_client
-from prefect.exceptions import PrefectHTTPStatusError
-
 from . import connection
 
 PAUSE_SECONDS = 2
@@ -65,6 +62,8 @@ class Outbox:
                 connection.warn_once(error)
 
     def _keep_delivering(self, closing: threading.Event) -> None:
+        from prefect.client.orchestration import get_client
+
         timeout = {"timeout": connection.PATIENCE_SECONDS}
         with connection.short_waits(), get_client(httpx_settings=timeout, sync_client=True) as client:
             while not closing.wait(PAUSE_SECONDS) and not connection.is_lost():
@@ -99,6 +98,8 @@ class Outbox:
 @contextmanager
 def _dropped_if_refused() -> Iterator[None]:
     """It would be refused again, and hold up all that comes after it."""
+    from prefect.exceptions import PrefectHTTPStatusError
+
     try:
         yield
     except PrefectHTTPStatusError as error:

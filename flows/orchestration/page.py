@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from uuid import UUID
 
 import polars as pl
-from prefect.context import FlowRunContext
+import polars.selectors as cs
 
 from ...warehouse.files import fingerprint
 from .. import progress
@@ -36,6 +36,8 @@ def artifact_key(kind: str, name: str, what: str) -> str:
 @contextmanager
 def flow_page(kind: str, name: str) -> Iterator["Page"]:
     """Enter it inside a flow. If the server failed before there was a flow run, nothing is sent."""
+    from prefect.context import FlowRunContext
+
     context, server = FlowRunContext.get(), in_use.get()
     flow_run = context.flow_run.id if context and context.flow_run else None
     if flow_run and server and not server.is_ours:
@@ -61,6 +63,10 @@ class Page(Watcher):
         self.share = 0.0
         self.last_losses: dict[str, Losses] = {}  # by run, of trainings that have ended
 
+    @property
+    def steps_done(self) -> int:
+        return self.planned - self.awaited.total()
+
     def expect(self, steps: Sequence[str]) -> None:
         """The steps by which progress is measured. More of them can set it back."""
         with self.lock:
@@ -82,6 +88,11 @@ class Page(Watcher):
             self._show("report", "markdown", "\n\n".join(paths), f"{paths[0]}{more}")
             for path in reports:
                 self._log(f"Report: {path}")
+        if failures := [f"{run} failed: {why}" for run, why in conclusion.failures.items()]:
+            listed = "\n\n".join(map(markdown.text, failures))
+            self._show("failures", "markdown", listed, f"{len(failures):,} of the runs failed")
+            for failure in failures:
+                self._log(failure, logging.ERROR)
 
     def close(self, trouble: str | None) -> None:
         self._show_losses()
@@ -97,9 +108,8 @@ class Page(Watcher):
             self._log(f"{stage.label}: started", of=self.task_runs[stage])
 
     def ended(self, stage: Stage) -> None:
-        of = self.task_runs.pop(stage)
-        if stage.status or not self._repeats_its_step(stage):
-            self._log(line(stage), logging.ERROR if stage.ending == "failed" else logging.INFO, of)
+        level = logging.ERROR if stage.ending == "failed" else logging.INFO
+        self._log(line(stage), level, self.task_runs.pop(stage))
         if stage.curve:
             self.last_losses[stage.curve[-1].run] = stage.curve[-1]
         if stage.is_outer and stage.ending != "stopped":  # a lost worker's step is done again
@@ -113,10 +123,10 @@ class Page(Watcher):
         if self.pace.is_due():
             for stage in stages:
                 self._log(line(stage), of=self.task_runs[stage])
-        steps = (
-            [f"{self.planned - self.awaited.total()} of {self.planned} steps done"] if self.planned else []
-        )
-        self._show_progress(self._measure(), [*steps, *map(line, stages[:MOST_STAGES])])
+        share, lines = self._measure(), [line(stage) for stage in stages[:MOST_STAGES]]
+        if self.planned:  # an artifact's card shows its description alone
+            lines.insert(0, f"{share:.0%}, with {self.steps_done} of {self.planned} planned steps done")
+        self._show_progress(share, lines)
         self._show_losses()
 
     def _repeats_its_step(self, stage: Stage) -> bool:
@@ -126,8 +136,7 @@ class Page(Watcher):
         """Each planned step counts alike, and a training by its part. Without a plan, the stage at hand."""
         if self.planned:
             training = sum(stage.share or 0 for stage in self.running if stage.curve)
-            done = self.planned - self.awaited.total()
-            self.share = max(self.share, (done + training) / self.planned)
+            self.share = max(self.share, (self.steps_done + training) / self.planned)
         elif shares := [stage.share for stage in self.running if stage.share is not None]:
             self.share = shares[-1]
         return min(self.share, 0.99)
@@ -144,7 +153,8 @@ class Page(Watcher):
             self._show_table("losses", table, f"The last losses of {self.name}, newest first")
 
     def _show_table(self, what: str, table: pl.DataFrame, description: str) -> None:
-        self._show(what, "table", markdown.rounded(table).write_json(), markdown.text(description))
+        rounded = table.with_columns(cs.float().cast(pl.Float64).round(markdown.DECIMALS))
+        self._show(what, "table", rounded.write_json(), markdown.text(description))
 
     def _show(self, what: str, type: str, data: object, description: str) -> None:
         self.outbox.show(artifact_key(self.kind, self.name, what), type, data, description)

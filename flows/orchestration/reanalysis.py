@@ -78,8 +78,8 @@ def _findings(rebuilt: list[Rebuilt], keep_leaked: bool, warehouse: str) -> dict
                 findings[name] = curriculum_finding(name, warehouse)
             else:
                 findings[name] = api.finding(name, keep_leaked=keep_leaked, warehouse=warehouse)
-        except GramgapError as error:
-            progress.note(f"The page has no finding for {name}: {error}")
+        except Exception as error:  # the tables and reports stand without it
+            progress.note(f"The page has no finding for {name}: {reason(error)}")
     return findings
 
 

@@ -56,7 +56,7 @@ class TaskRunner(Runner):
     def start(self, step: Step) -> Outcome:
         as_task, work = _task(step.kind, step.name), partial(performed, step.name, step.work)
         if self.spread == "steps" and step.kind not in ("ingest", "report"):
-            return as_task.submit(self._workers.followed(work)).result
+            return self._workers.submit(as_task, work)
         result = as_task(work)
         return lambda: result
 

@@ -9,6 +9,7 @@ from uuid import UUID, uuid4
 from distributed import Client, get_worker
 
 from ..progress.relay import Mirror, relayed
+from ..studies.graph import Outcome
 from .page import task_run
 
 TOPIC = "gramgap"  # one for all commands, since a scheduler keeps each topic's last events for ever
@@ -19,13 +20,22 @@ class WorkerProgress:
 
     def __init__(self, client: Client) -> None:
         self.mirrors: dict[str, tuple[str, Mirror]] = {}  # by step: its latest attempt, and that one's stages
-        watched = copy_context()
-        client.subscribe_topic(TOPIC, lambda event: watched.run(self._receive, *event[1]))
+        self.watched = copy_context()
+        client.subscribe_topic(TOPIC, lambda event: self.watched.copy().run(self._receive, *event[1]))
 
-    def followed(self, work: Callable[[], Any]) -> Callable[[], Any]:
+    def submit(self, as_task: Any, work: Callable[[], Any]) -> Outcome:
         step = str(uuid4())
         self.mirrors[step] = "", Mirror()
-        return partial(_relaying, step, work)
+        future = as_task.submit(partial(_relaying, step, work))
+
+        def outcome() -> Any:
+            try:
+                return future.result()
+            except Exception:
+                self.mirrors[step][1].close()  # it may have killed each worker that took it
+                raise
+
+        return outcome
 
     def _receive(self, step: str, attempt: str, of: str | None, message: str) -> None:
         if step not in self.mirrors:  # another command's

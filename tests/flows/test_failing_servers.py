@@ -8,7 +8,7 @@ import sys
 
 import psutil
 import pytest
-from processes import Relay, dask_cluster, listed, press_ctrl_c, started
+from processes import dask_cluster, listed, press_ctrl_c, started
 from support import GRAMGAP, ROOT, gramgap, small_toml, wait_for
 
 from gramgap.flows import api
@@ -27,7 +27,9 @@ from gramgap.flows.orchestration.environment import quiet_prefect, variables
 from gramgap.flows.orchestration.server import prefect_server
 
 quiet_prefect()
-from gramgap.flows.orchestration.tasks import flow, publish, task
+from gramgap.flows.orchestration.conclusions import Conclusion
+from gramgap.flows.orchestration.page import flow_page
+from gramgap.flows.orchestration.tasks import flow, task
 
 def reach(moment):
     ran.append(moment)
@@ -44,13 +46,14 @@ def inner():
 
 @flow()
 def outer():
-    step("task")
-    inner()
-    step.submit("submitted").result()
-    publish(pl.DataFrame({"a": [1]}), "A table")
-    reach("end")
-    if error:
-        raise error
+    with flow_page("outer", "a") as page:
+        step("task")
+        inner()
+        step.submit("submitted").result()
+        page.conclude(Conclusion(headline=pl.DataFrame({"a": [1]})))
+        reach("end")
+        if error:
+            raise error
     return "result"
 
 for failure, fails_at, error in [
@@ -72,22 +75,6 @@ for failure, fails_at, error in [
     assert outcome == (error or "result"), (failure, fails_at, outcome)
     assert ran == ["start", "task", "subflow", "submitted", "end"], (failure, fails_at, ran)
 """
-
-
-@pytest.fixture(scope="module")
-def theirs(tmp_path_factory):
-    with own_server(tmp_path_factory.mktemp("theirs"), scheduler=False) as server:
-        listed(server.url, server.password, "flows")  # answers once it is up
-        yield server
-
-
-@pytest.fixture
-def relay(theirs, monkeypatch):
-    relay = Relay(theirs.url)
-    monkeypatch.setenv("PREFECT_API_URL", relay.url)
-    monkeypatch.setenv("PREFECT_API_AUTH_STRING", theirs.password)
-    yield relay
-    relay.die()
 
 
 def finished(process):

@@ -31,13 +31,15 @@ def behind(proxy):
     return dict.fromkeys(names, proxy) | {"no_proxy": "example.org"}
 
 
-def completed_tasks(prefect_home):
-    """Their states reach the server over its websocket."""
+def recorded(prefect_home, query):
     (database,) = prefect_home.glob("gramgap/*/prefect.db")
     with closing(sqlite3.connect(database)) as connection:
-        return [
-            name for (name,) in connection.execute("select name from task_run where state_name = 'Completed'")
-        ]
+        return [value for (value,) in connection.execute(query)]
+
+
+def completed_tasks(prefect_home):
+    """Their states reach the server over its websocket."""
+    return recorded(prefect_home, "select name from task_run where state_name = 'Completed'")
 
 
 def test_ctrl_c_checkpoints_and_leaves_no_server(store, tmp_path):
@@ -96,13 +98,22 @@ def test_a_schedule_really_fires_behind_a_password_and_other_flows_use_a_named_s
         brief = ["--set", "stage_steps=[2,2,2,2,2]", "--set", "test_trials=20"]
         named = {"PREFECT_API_URL": url, "PREFECT_API_AUTH_STRING": password}
         assert "mixed lengths" in gramgap("curriculum", "--preset", "tiny", *brief, env=named | proxied)
-        wait_for(
-            lambda: any("second" in str(artifact["data"]) for artifact in listed(url, password, "artifacts")),
-            240,
-        )
+
+        def findings():
+            return " ".join(
+                each["data"]
+                for each in listed(url, password, "artifacts")
+                if each["key"].startswith("finding-")
+            )
+
+        wait_for(lambda: "### second" in findings(), 240)
+        assert "### first" in findings() and re.search(r"passes \d+ of \d+ criteria", findings())
         assert store.report_path("second").exists()
         assert {"curriculum", "reanalyze"} <= {flow["name"] for flow in listed(url, password, "flows")}
-        assert any(run["auto_scheduled"] and run["start_time"] for run in listed(url, password, "flow_runs"))
+        assert any(
+            run["auto_scheduled"] and run["name"].startswith("every run, scheduled for 2")
+            for run in listed(url, password, "flow_runs")
+        )
         press_ctrl_c(process)
 
 
@@ -162,7 +173,8 @@ def test_a_cluster_gives_the_local_results_though_a_worker_is_killed(
     names = api.runs(warehouse=local)["run"].to_list()
     assert len(names) == 9 and all(rows_of(name) == rows_of(name, local) for name in names)
     reported = completed_tasks(home)  # by workers, to the two commands' servers in turn
-    assert {"spill_chunk", "match_stretch"} <= set(reported)
+    for job in "count large: spill 1 of ", "probe what is missing: match 1 of ":
+        assert any(name.startswith(job) for name in reported)
     assert {
         "ingest large",
         "plan spread",
@@ -172,3 +184,16 @@ def test_a_cluster_gives_the_local_results_though_a_worker_is_killed(
         "report spread",
     } <= set(reported)
     assert any(name.startswith("train s.seed=") for name in reported)
+    assert set(recorded(home, "select name from flow_run")) == {"large, order 9, with targets", "spread", "s"}
+    assert "distinct pairs" in recorded(home, "select data from artifact where key like 'finding-large-%'")[0]
+
+    # What the workers said reached the command, and went from there to the page of each task.
+    assert "Going on from the checkpoint" in errors
+    said = recorded(
+        home,
+        "select message from log join task_run on task_run.id = task_run_id "
+        "where task_run.name like 'train s.%'",
+    )
+    assert any(": stopped after" in each for each in said)
+    assert sum(bool(re.search("done after .* val loss", each)) for each in said) == 4
+    assert recorded(home, "select data from artifact where key like 'losses-s-%'")[0].count("val_loss") == 4
