@@ -1,6 +1,7 @@
 import os
 
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # spinning threads starve the other test worker
+os.environ["GRAMGAP_PROGRESS_SECONDS"] = "3600"  # else stderr would depend on the machine's speed
 
 import pytest
 from hypothesis import settings

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from .lines import Lines
-from .stages import watching
+from .stages import outer_stage, watching
 from .wording import printable
 
 
@@ -27,5 +27,5 @@ def shown() -> Iterator[None]:
         with bars.display, watching(bars):
             yield
     else:
-        with watching(Lines(write)):
+        with watching(Lines(write)), outer_stage("gramgap"):
             yield

@@ -3,6 +3,8 @@
 import json
 import re
 import sys
+from contextvars import Context
+from types import SimpleNamespace
 from uuid import uuid4
 
 import httpx
@@ -15,12 +17,12 @@ from processes import listed, press_ctrl_c, started
 from support import GRAMGAP, small_toml, wait_for
 
 from gramgap.flows import api, progress
-from gramgap.flows.orchestration import connection, markdown, outbox
+from gramgap.flows.orchestration import connection, markdown, outbox, worker_progress
 from gramgap.flows.orchestration.conclusions import Conclusion
 from gramgap.flows.orchestration.environment import SWITCHED_OFF
 from gramgap.flows.orchestration.page import Page, artifact_key
 from gramgap.flows.progress.lines import Lines
-from gramgap.flows.progress.stages import watching
+from gramgap.flows.progress.stages import Stage, Watcher, begin, watching
 
 ON_TWO_GPUS = (
     "from gramgap.flows.cli.main import main; from gramgap.flows.studies import graph\n"
@@ -174,6 +176,29 @@ def test_progress_counts_planned_steps_and_failures_are_shown():
         ]
         page.conclude(Conclusion(failures={"b": "<b>no</b>"}))
         assert as_read(shown("failures"))[0] == "b failed: <b>no</b>"
+
+
+def test_a_step_that_another_worker_takes_over_is_shown_once(monkeypatch):
+    handlers, events = [], []
+    client = SimpleNamespace(subscribe_topic=lambda _, handler: handlers.append(handler))
+    worker = SimpleNamespace(log_event=lambda _, event: events.append(event))
+    monkeypatch.setattr(worker_progress, "get_worker", lambda: worker)
+
+    def train():
+        begin(Stage("train a", 10))  # and its worker dies before the end
+
+    def twice(work):
+        Context().run(work), Context().run(work)
+        return SimpleNamespace(result=lambda: 1 / 0)
+
+    with watching(Watcher()) as watcher:
+        outcome = worker_progress.WorkerProgress(client).submit(SimpleNamespace(submit=twice), train)
+        for event in [*events, ["another command's step", *events[0][1:]]]:
+            handlers[0]((0.0, event))
+        assert [stage.label for stage in watcher.running] == ["train a"]
+        with pytest.raises(ZeroDivisionError):
+            outcome()
+        assert not watcher.running
 
 
 @given(st.lists(st.text(), unique=True))

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from contextlib import closing, suppress
+from itertools import islice
 from types import SimpleNamespace
 
 import pytest
@@ -55,10 +56,10 @@ def test_a_pipe_gets_plain_flushed_lines_while_the_work_is_stuck():
     env = os.environ | {lines.VARIABLE: "0.1", "FORCE_COLOR": "1"}
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", STUCK], env=env, **pipes) as process:
-        said = [process.stderr.readline() for _ in range(3)]
+        said = list(islice((line for line in process.stderr if b"going well" in line), 2))
         process.stdin.close()
         said += process.stderr.readlines()
-    assert re.fullmatch(rb"work \\x1b\[31m: 25% after 0:\d\d:\d\d, going well\n", said[2])
+    assert re.fullmatch(rb"work \\x1b\[31m: 25% after 0:\d\d:\d\d, going well\n", said[1])
     assert b": done after " in said[-1] and not re.search(rb"[\x1b\r]", b"".join(said))
 
 
@@ -119,6 +120,12 @@ def test_a_curve_keeps_the_latest_losses_and_the_last_val_losses():
     for step in range(1, 104):
         stage.update(step, losses=progress.Losses("a", step, 0.5, 1.0, None if step % 10 else 2.0))
     assert [each.step for each in stage.curve] == [40, 50, 60, 70, 80, 90, 100, 103]
+
+
+def test_work_that_has_no_stage_is_not_silent(monkeypatch, capsys):
+    monkeypatch.setenv(lines.VARIABLE, "0.1")
+    with progress.shown():
+        assert wait_for(lambda: capsys.readouterr().err).startswith("gramgap: running for ")
 
 
 def test_a_mirror_follows_a_process_and_ends_what_it_left_open_when_it_died():
