@@ -2,6 +2,7 @@
 
 from ...kernels.errors import require
 from ...queries.database import Database
+from ...queries.findings.curriculum import curriculum_finding
 from ...queries.findings.run import Finding, finding_of
 from ...queries.findings.standings import Standings
 from ...queries.leaks import leak_caveat
@@ -15,8 +16,10 @@ def finding(*runs: str, keep_leaked: bool = False, warehouse: WarehouseLike = No
     warehouse = Warehouse(warehouse)
     database = Database(warehouse, with_controls(warehouse, runs), keep_leaked=keep_leaked)
     catalog = database.catalog
+    if all(catalog.runs[name]["study"] == "curriculum" for name in runs):
+        return curriculum_finding(database, runs, {})
     for name in runs:
-        require(bool(catalog.order(catalog.runs[name])), f"{name} has no corpus. `gramgap report` draws it.")
+        require(bool(catalog.order(catalog.runs[name])), f"{name} has no corpus, so it has no rank.")
     if len(runs) == 1:
         database.keep("gap_intervals")
     found = finding_of(database, runs[0]) if len(runs) == 1 else Standings(database, runs).finding()

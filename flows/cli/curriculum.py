@@ -32,12 +32,12 @@ def curriculum(
     settings, root = api.configure_curriculum(preset, parse_pairs(set)), str(Warehouse(warehouse).root)
     name = check_name(api.curriculum_name(settings) if name is None else name)
     with progress.shown(), prefect_server():
-        from ..orchestration.conclusions import Conclusion, curriculum_finding
+        from ..orchestration.conclusions import Conclusion
         from ..orchestration.runner import run_as_flow
 
         def concluded(report: Path) -> Conclusion:
             ladder = api.sql(LADDER, runs=[name], warehouse=root)
-            return Conclusion({name: curriculum_finding(name, root)}, ladder, [report])
+            return Conclusion({name: api.finding(name, warehouse=root)}, ladder, [report])
 
         study = partial(api.curriculum, settings, name)
         path, conclusion = run_as_flow("curriculum", name, study, concluded, root)

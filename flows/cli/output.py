@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...kernels.errors import GramgapError
+from ..markup import latex, markdown
+from ..markup.cells import cell
 from ..progress import printable
-from . import markup
 
 if TYPE_CHECKING:
     import polars as pl
@@ -51,10 +52,10 @@ def _show(frame: "pl.DataFrame", format: Format) -> None:
         import polars.selectors as cs
 
         print(frame.with_columns(cs.decimal().cast(float)).write_json())
-    elif format in (Format.markdown, Format.latex):
-        written = markup.markdown if format is Format.markdown else markup.latex
-        cells = [[_cell(value) for value in row] for row in frame.iter_rows()]
-        print(written([*map(printable, frame.columns)], [each.is_numeric() for each in frame.dtypes], cells))
+    elif format is Format.markdown:
+        print(markdown.table(frame))
+    elif format is Format.latex:
+        print(latex.table(frame))
     elif sys.stdout.isatty():
         raise GramgapError("Parquet is binary. Redirect it to a file: gramgap sql ... > result.parquet")
     else:
@@ -128,13 +129,7 @@ def _show_table(frame: "pl.DataFrame", width: int = 1 << 16) -> None:
         justify = "right" if dtype.is_numeric() else "left"
         table.add_column(Text(printable(name)), justify=justify, no_wrap=bool(table.columns), overflow="fold")
     for row in frame.head(TABLE_ROWS).iter_rows():
-        table.add_row(*(Text(_cell(value)) for value in row))
+        table.add_row(*(Text(cell(value)) for value in row))
     Console(width=width).print(table)
     if len(frame) > TABLE_ROWS:
         print(f"First {TABLE_ROWS} of {len(frame):,} rows. --format csv prints them all.", file=sys.stderr)
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:.4f}" if value == 0 or abs(value) >= 0.01 else f"{value:.3g}"
-    return "" if value is None else printable(value)

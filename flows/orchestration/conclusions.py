@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from ...warehouse.store import Warehouse
-from . import markdown
+from ..markup import markdown
 
 if TYPE_CHECKING:  # Dask's workers import this, and need no DuckDB
     from ...queries.findings.run import Finding
@@ -20,15 +19,6 @@ class Conclusion:
     headline: pl.DataFrame | None = None
     reports: Sequence[Path] = ()
     failures: Mapping[str, str] = field(default_factory=dict)  # by run, the reason
-
-
-def curriculum_finding(run: str, warehouse: str) -> "Finding":
-    """Its report's own words. `api.finding` is of runs that have a corpus."""
-    from ...queries.findings.run import Finding
-    from ...queries.report.compose import compose
-
-    page = compose(Warehouse(warehouse), [run], run)
-    return Finding(page.findings, page.notices)
 
 
 def as_markdown(findings: Mapping[str, "Finding"]) -> str:

@@ -13,11 +13,12 @@ import polars.selectors as cs
 
 from ...warehouse.files import fingerprint
 from .. import progress
+from ..markup import markdown
+from ..markup.cells import DECIMALS
 from ..progress.lines import Pace
 from ..progress.stages import Losses, Stage, Watcher, watching
 from ..progress.wording import line
 from ..studies.graph import reason
-from . import markdown
 from .conclusions import Conclusion, as_markdown
 from .outbox import Outbox
 from .server import in_use
@@ -153,7 +154,7 @@ class Page(Watcher):
             self._show_table("losses", table, f"The last losses of {self.name}, newest first")
 
     def _show_table(self, what: str, table: pl.DataFrame, description: str) -> None:
-        rounded = table.with_columns(cs.float().cast(pl.Float64).round(markdown.DECIMALS))
+        rounded = table.with_columns(cs.float().cast(pl.Float64).round(DECIMALS))
         self._show(what, "table", rounded.write_json(), markdown.text(description))
 
     def _show(self, what: str, type: str, data: object, description: str) -> None:

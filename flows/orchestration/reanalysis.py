@@ -10,10 +10,9 @@ from prefect.context import FlowRunContext
 from ...kernels.errors import GramgapError
 from ...queries.findings.run import Finding
 from ...warehouse.files import fingerprint
-from ...warehouse.store import Warehouse
 from .. import api, progress
 from ..api.reanalysis import Rebuilt
-from .conclusions import Conclusion, curriculum_finding
+from .conclusions import Conclusion
 from .connection import is_lost, reason
 from .page import flow_page
 from .runner import TaskRunner
@@ -74,10 +73,7 @@ def _findings(rebuilt: list[Rebuilt], keep_leaked: bool, warehouse: str) -> dict
     findings = {}
     for name in (each.name for each in rebuilt if each.headline and each.changed):
         try:
-            if Warehouse(warehouse).named("runs", name)["study"] == "curriculum":
-                findings[name] = curriculum_finding(name, warehouse)
-            else:
-                findings[name] = api.finding(name, keep_leaked=keep_leaked, warehouse=warehouse)
+            findings[name] = api.finding(name, keep_leaked=keep_leaked, warehouse=warehouse)
         except Exception as error:  # the tables and reports stand without it
             progress.note(f"The page has no finding for {name}: {reason(error)}")
     return findings

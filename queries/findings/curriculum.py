@@ -1,11 +1,13 @@
 """A curriculum run in words. It claims only what passed."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
 from ...warehouse.store import Artefact
+from ..database import Database
 from ..wording import listed, signed
+from .run import Finding
 
 # What it takes every criterion of these stages to show.
 ABILITIES = {
@@ -16,7 +18,24 @@ ABILITIES = {
 RELIANCE = {"relied on": "so it relies on its state", "harmful": "so its state does it harm"}
 
 
-def what_passed(name: str, stages: pl.DataFrame) -> str:
+def curriculum_finding(database: Database, runs: Sequence[str], labels: Mapping[str, str]) -> Finding:
+    sentences, remarks = [], ["A pass verifies a mechanism on a pixel screen. It gives no language ability."]
+    for run in runs:
+        stored, name = database.catalog.runs[run], labels.get(run, run)
+        if len(stages := database.frame("from stages where run = ?", [run])):
+            sentences.append(_what_passed(name, stages))
+        query = "select delta, delta_low, delta_high, verdict from audits where run = ?"
+        for *interval, verdict in database.frame(query, [run]).iter_rows():
+            sentences.append(_reliance(name, stored, signed(*interval, unit=" nats"), verdict))
+        if stored["config"]["network"] == "stack":
+            remarks.append(
+                f"{name}'s network is given a stack and a layout in columns, and learns what goes in them. "
+                "Whatever it passes owes much to that structure."
+            )
+    return Finding(sentences, remarks)
+
+
+def _what_passed(name: str, stages: pl.DataFrame) -> str:
     """`stages` are one run's rows of that view."""
     failed = stages.filter(~pl.col("passed"))
     sentences = [f"{name} passes {len(stages) - len(failed)} of {len(stages)} criteria."]
@@ -28,16 +47,18 @@ def what_passed(name: str, stages: pl.DataFrame) -> str:
         sentences.append(f"It fails {'; '.join(failures)}.")
     unshown = [ability for ability, needed in ABILITIES.items() if failed["stage"].is_in(needed).any()]
     if shown := [ability for ability in ABILITIES if ability not in unshown]:
-        sentences.append(f"That shows that it can {listed(shown)}.")
+        sentences.append(f"Its passes show that it can {listed(shown)}.")
     if unshown:
         sentences.append(f"It is not shown to {listed(unshown, 'or')}, to the standard of those stages.")
     return " ".join(sentences)
 
 
-def reliance_on_state(name: str, audit: dict[str, Any], chosen: int | None) -> str:
-    network = f"{name}'s network" + ("" if chosen is None else f" of step {chosen:,}")
-    change = signed(audit["delta"], audit["delta_low"], audit["delta_high"], unit=" nats")
-    reading = RELIANCE.get(audit["verdict"], "which does not show that it relies on its state")
+def _reliance(name: str, run: Artefact, change: str, verdict: str) -> str:
+    """The audit is stored under the last step, but it is of the network that was chosen."""
+    network = f"{name}'s network" + (
+        f" of step {run['chosen_step']:,}" if "chosen_step" in run.manifest else ""
+    )
+    reading = RELIANCE.get(verdict, "which does not show that it relies on its state")
     return f"With the state of {network} set to zero in silence, its loss changes by {change}, {reading}."
 
 

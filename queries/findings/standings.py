@@ -66,7 +66,7 @@ class Standings:
         """Where there are several designs of control, each has the settings that all of its runs share."""
         records, shared = self.database.catalog.records, {}
         for run in self.runs:
-            if (control := records[run].get("control")) in controls:
+            if (control := records[run].get("control", "")) in controls:
                 design, values = self._design_of[control], self.axes[run].items()
                 shared[design] = dict(
                     each for each in values if each in shared.get(design, dict(values)).items()

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from ..database import Database
-from ..findings.curriculum import curriculum_methods, reliance_on_state, what_passed
+from ..findings.curriculum import curriculum_finding, curriculum_methods
 from . import facts
 from .figure import NO_AXIS, Figure
 from .marks import (
@@ -40,16 +40,9 @@ def add_curriculum(page: Page, database: Database, runs: Sequence[str]) -> None:
         f"select *, {NAMED}, if(passed, 'passed', 'failed') as result from stages where run in ?",
         [list(runs)],
     )
-    page.findings += [
-        what_passed(page.called(str(name)), rows)
-        for (name,), rows in stages.group_by("run", maintain_order=True)
-    ]
-    page.notices.append("A pass verifies a mechanism on a pixel screen. It gives no language ability.")
-    if stored["config"]["network"] == "stack":
-        page.notices.append(
-            f"{run}'s network is given a stack and a layout in columns, and learns what goes in them. "
-            "Whatever it passes owes much to that structure."
-        )
+    finding = curriculum_finding(database, runs, page.labels)
+    page.findings += finding.sentences
+    page.notices += finding.remarks
     chosen = stored.manifest.get("chosen_step")
     if len(stages):
         which = "" if chosen is None else f" {run}'s is that of step {chosen:,}, chosen on separate trials."
@@ -84,7 +77,7 @@ def add_curriculum(page: Page, database: Database, runs: Sequence[str]) -> None:
             for (factor,), rows in split_up.group_by("factor", maintain_order=True)
         ),
     )
-    _add_reliance(page, database, run, chosen)
+    page.add("Reliance", run, _reliance(database, run, chosen))
     page.add("Trials", run, *_films(database, run))
     page.add("Methods", run, Quotation(curriculum_methods(stored)))
     distance = stored["glyph_distance"]
@@ -175,22 +168,17 @@ def _breakdown(rows: pl.DataFrame, factor: str, colours: dict[str, str], step: i
     )
 
 
-def _add_reliance(page: Page, database: Database, run: str, chosen: int | None) -> None:
-    """The audit is stored under the last step, but it is of the network that was chosen."""
+def _reliance(database: Database, run: str, step: int | None) -> Table | None:
     rows = database.frame(
         "select delta, delta_low, delta_high, n_targets as ticks, n_docs as trials, verdict from audits "
         "where run = ?",
         [run],
     )
-    if len(rows):
-        page.findings.append(reliance_on_state(page.called(run), rows.row(0, named=True), chosen))
-        caption = (
-            "The change in loss on the same held-out trials, with the state zeroed at every tick of silence. "
-            "The interval is a paired 95% bootstrap over trials."
-        )
-        page.add(
-            "Reliance", run, Table("What the state is worth to this network", rows, caption, step=chosen)
-        )
+    caption = (
+        "The change in loss on the same held-out trials, with the state zeroed at every tick of silence. "
+        "The interval is a paired 95% bootstrap over trials."
+    )
+    return Table("What the state is worth to this network", rows, caption, step=step) if len(rows) else None
 
 
 def _films(database: Database, run: str) -> list[Film]:

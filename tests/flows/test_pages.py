@@ -17,7 +17,8 @@ from processes import listed, press_ctrl_c, started
 from support import GRAMGAP, small_toml, wait_for
 
 from gramgap.flows import api, progress
-from gramgap.flows.orchestration import connection, markdown, outbox, worker_progress
+from gramgap.flows.markup import markdown
+from gramgap.flows.orchestration import connection, outbox, worker_progress
 from gramgap.flows.orchestration.conclusions import Conclusion
 from gramgap.flows.orchestration.environment import SWITCHED_OFF
 from gramgap.flows.orchestration.page import Page, artifact_key

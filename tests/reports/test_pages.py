@@ -296,7 +296,7 @@ def test_the_curriculum_claims_only_what_passed(browser, curriculum):
     )
     with opened(browser, curriculum) as page:
         header = page.inner_text("header")
-        shown, unshown = re.search(r"shows that it can (.*?)\. It is not shown to (.*?)\.", header).groups()
+        shown, unshown = re.search(r"show that it can (.*?)\. It is not shown to (.*?)\.", header).groups()
         assert "compute" in unshown and "compute" not in shown and "no language ability" in header
         chosen = re.search(r"network of step (\d+)", header)[1]
         assert f"that of step {chosen}, chosen" in page.inner_text("main") and int(chosen) < run["steps"][0]

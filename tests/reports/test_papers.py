@@ -171,9 +171,9 @@ def test_tables_are_escaped_for_markdown_and_latex(store):
     """
     assert gramgap("sql", query, "--format", "markdown").splitlines() == [
         r"| the\_text | n |",
-        "|---|--:|",
+        "|:--|--:|",
         r"| \[a\|b\]\_ \*c\* \<i\>\\n | -1.5e-07 |",
-        r"| 50% \& \$x^2 \\input{y} --z #\~ |  |",
+        r"| 50% \& \$x^2 \\input{y} --z \#\~ |  |",
     ]
     assert gramgap("sql", query, "--format", "latex").splitlines() == [
         *(r"\begin{tabular}{lr}", r"\toprule", r"the\_text & n \\", r"\midrule"),

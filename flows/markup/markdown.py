@@ -1,13 +1,15 @@
-"""Text for Prefect's page, which reads Markdown and HTML. Whatever a user named stays text."""
+"""Text and tables for a reader of Markdown and HTML, such as Prefect's page."""
 
 import re
 from collections.abc import Iterable
-
-import polars as pl
+from typing import TYPE_CHECKING
 
 from ..progress import printable
+from .cells import cell
 
-DECIMALS = 4
+if TYPE_CHECKING:
+    import polars as pl
+
 MARKS = re.compile(r"[\\`*_\[\]<>&|~#$]")
 LIST_MARK = re.compile(r"^(\d*)([-+.)])(?=[- ]|$)")
 LINK = re.compile(r"@|www\.|://", re.IGNORECASE)  # these become links even when they are escaped
@@ -27,7 +29,7 @@ def code(words: object) -> str:
     return f"{fence} {words} {fence}" if "`" in words else f"`{words}`"
 
 
-def table(frame: pl.DataFrame) -> str:
+def table(frame: "pl.DataFrame") -> str:
     def row(cells: Iterable[object]) -> str:
         return f"| {' | '.join(map(_cell, cells))} |"
 
@@ -36,7 +38,5 @@ def table(frame: pl.DataFrame) -> str:
 
 
 def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:.{DECIMALS}f}"
-    # A bar ends a cell even inside code, unless it is escaped.
-    return "" if value is None else re.sub(r"(?<!\\)\|", r"\\|", text(str(value)))
+    """A bar ends a cell even inside code, unless it is escaped."""
+    return re.sub(r"(?<!\\)\|", r"\\|", text(cell(value)))
