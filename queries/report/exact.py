@@ -43,7 +43,7 @@ class ExactGaps:
             outside.sum().alias("outside"), total=pl.len() * len(columns)
         )
         said = {
-            step: f"{out:,} of {total:,} points lie outside the axis range."
+            step: f"Of {total:,} points, {out:,} lie outside the axis range."
             for step, out, total in counted.iter_rows()
         }
         return (low, high), {step: said.get(step, "") for step in self.probes.steps}

@@ -43,7 +43,7 @@ def quantity(field: str, title: str, **scale: Any) -> alt.Y:
 def categories(field: str, names: Sequence[str], title: str) -> alt.X:
     """Labels slant where they would not fit side by side."""
     widest_pair = max(map(len, map("".join, pairwise(names))), default=0)
-    is_tight = f"width < {round(len(names) * (LETTER_WIDTH * widest_pair / 2 + 3))}"
+    is_tight = f"width < {round(len(names) * (LETTER_WIDTH * widest_pair / 2 + 7))}"
     axis = alt.Axis(
         labelAngle=alt.expr(f"{is_tight} ? -50 : 0"),
         labelAlign=alt.expr(f"{is_tight} ? 'right' : 'center'"),

@@ -124,6 +124,8 @@ def _ranked(standings: Standings, moment: str) -> Figure | None:
     rows = standings.verdicts.filter(moment=moment)
     if rows.is_empty():
         return None
+    # A rival that has trained past its best is beaten too easily at the last probe.
+    has_earlier_best = standings.verdicts.n_unique(["run", "rival", "step", "rival_step"]) > len(rows)
     colour = coloured_as("rival", rows, dict(zip(RIVALS, PALETTE, strict=False)))
     return Figure(
         f"standings-at-{moment}-probe",
@@ -133,7 +135,7 @@ def _ranked(standings: Standings, moment: str) -> Figure | None:
         ["label", *NUMBERS],
         f"From the lowest last val loss down. {OVER_SEEDS}{_key(levels(rows, 'rival'))}",
         margin=NO_AXIS,
-        leads=moment == "last",
+        leads=moment == "last" or has_earlier_best,
     )
 
 
