@@ -35,6 +35,11 @@ def steps(folder, scale):
     yield ["sql", QUERY], lambda: api.sql(QUERY)
     yield ["runs"], api.runs
     yield ["report", "a"], lambda: api.report("a")
+    yield (
+        ["report", "a", "--figures", folder / "figures"],
+        lambda: api.report("a", figures=folder / "figures"),
+    )
+    yield ["bundle", "a", "--out", folder / "bundle"], lambda: api.bundle("a", out=folder / "api-bundle")
     yield ["audit", "a"], lambda: (api.audit("a"), api.report("a"))
     yield ["reanalyze", "a", "--order", "2"], lambda: api.reanalyze("a", order=2)
     api.sql("select step, split, doc, pos, loss from losses", runs=["a"]).write_parquet(rows)
@@ -78,7 +83,9 @@ def main(path):
                     if arguments != ["self-check"]
                     else process(GRAMGAP, *arguments)
                 )
-                table.setdefault(arguments[0], []).extend([command[0], timed(call)[0]])
+                table.setdefault("--figures" if "--figures" in arguments else arguments[0], []).extend(
+                    [command[0], timed(call)[0]]
+                )
             assert api.sql(QUERY).equals(api.sql(QUERY, warehouse=folder / "by-cli"))
     print(f"{'seconds':14}{'command':>9}{'call':>9}{'10x command':>13}{'10x call':>10}")
     for name, (a, b, c, d) in table.items():

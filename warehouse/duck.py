@@ -11,6 +11,6 @@ NO_EXTENSIONS = {"autoinstall_known_extensions": False, "autoload_known_extensio
 def connect(**config: Any) -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(config=NO_EXTENSIONS | config)
     # In a Jupyter without ipywidgets the bar is off, and setting it at all is an error.
-    if connection.execute("select current_setting('enable_progress_bar')").fetchone() == (True,):
+    if connection.execute("select current_setting('enable_progress_bar')").fetchall() == [(True,)]:
         connection.execute("set enable_progress_bar = false")
     return connection

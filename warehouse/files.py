@@ -75,14 +75,22 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
 
 @contextmanager
 def filling(folder: Path) -> Iterator[Path]:
-    """Yield a draft that becomes `folder`, which must be missing or empty, if the block ends well."""
-    draft = folder.resolve().with_name(f".{uuid.uuid4().hex}.draft")
+    """Yield a draft whose files move into `folder` if the block ends well.
+
+    The folder itself is never replaced, since a shell may stand in it.
+    """
+    is_new, draft = not folder.exists(), folder / f".{uuid.uuid4().hex}.draft"
     draft.mkdir(parents=True)
     try:
         yield draft
-        draft.replace(folder.resolve())
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+    except BaseException:
+        shutil.rmtree(draft)
+        if is_new:
+            folder.rmdir()
+        raise
+    for path in list(draft.iterdir()):
+        path.replace(folder / path.name)
+    draft.rmdir()
 
 
 def link_or_copy(source: Path, target: Path) -> None:

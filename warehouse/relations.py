@@ -53,6 +53,26 @@ def with_controls(warehouse: Warehouse, runs: Sequence[str]) -> list[str]:
     )
 
 
+def sweep_named(warehouse: Warehouse, names: Sequence[str]) -> list[str]:
+    """The runs of a sweep, if `names` is just that sweep's, and no run's. Numbers in them sort by value."""
+    if len(names) != 1 or warehouse.has_name("runs", names[0]):
+        return []
+    members = [
+        name for name, record in warehouse.names("runs").items() if _sweep_of(name, record) == names[0]
+    ]
+    return sorted(members, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
+
+
+def _sweep_of(name: str, record: Mapping[str, Any]) -> str | None:
+    """A member is named `SWEEP.ARM,KEY=VALUE,...`, or if that is too long, `SWEEP.FINGERPRINT`."""
+    if (axes := record.get("axes")) is None:
+        return None
+    arm = [f"{re.escape(axes['arm'])}(,|$)"] if "arm" in axes else []
+    openings = arm or [f"{re.escape(key)}=" for key in [*axes, "seed"]]
+    found = re.match(rf"(.+?)\.({'|'.join(openings)}|[0-9a-f]{{8}}$)", name)
+    return found[1] if found else None
+
+
 def probes_of(run: Artefact) -> list[str]:
     """The samples that its gaps are of."""
     return sorted({file["sample"] for file in run["files"].values() if file["table"] == "scores"})

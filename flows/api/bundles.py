@@ -10,7 +10,7 @@ from ...kernels.errors import require
 from ...queries.database import Database
 from ...warehouse.catalog import Catalog
 from ...warehouse.files import filling
-from ...warehouse.relations import baseline_of, rivals_named, with_controls, with_related
+from ...warehouse.relations import baseline_of, rivals_named, sweep_named, with_controls, with_related
 from ...warehouse.store import Warehouse, WarehouseLike, package_version
 from .. import progress
 from ..studies.reports import report
@@ -87,7 +87,7 @@ def bundle(
 
 
 def _with_all_they_rest_on(warehouse: Warehouse, runs: Sequence[str]) -> list[str]:
-    related = with_related(warehouse, with_controls(warehouse, runs))
+    related = with_related(warehouse, with_controls(warehouse, sweep_named(warehouse, runs) or runs))
     return list(dict.fromkeys([*related, *filter(None, (baseline_of(warehouse, run) for run in related))]))
 
 

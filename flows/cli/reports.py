@@ -23,7 +23,7 @@ LabelOption = Annotated[
 
 
 def report(
-    runs: Annotated[list[str], Argument(metavar="RUN...", help="Several runs are compared.")],
+    runs: Annotated[list[str], Argument(metavar="RUN...", help="Several runs, or a sweep's, are compared.")],
     out: Annotated[
         Path | None, Option(metavar="FILE.html", show_default="in the warehouse's reports folder")
     ] = None,

@@ -46,4 +46,4 @@ def _text(value: object) -> str:
 def _number(value: object) -> str:
     """In math mode, where a hyphen is a minus."""
     digits = re.sub(r"e([+-]\d+)", lambda power: rf" \times 10^{{{int(power[1])}}}", cell(value))
-    return f"${digits}$" if digits else ""
+    return f"${digits}$" if re.search(r"\d", digits) else digits  # nan and inf are words

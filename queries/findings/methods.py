@@ -4,13 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ...warehouse.files import dotted
 from ...warehouse.outdated import full_config
 from ...warehouse.relations import all_differences, probes_of
 from ...warehouse.store import Artefact, package_version
 from ..database import Database
 from ..wording import RIVALS, as_text, listed
-from .pathways import describe_memory, section_of
+from .pathways import MEMORIES, describe_memory, section_of
 
+MOST_STATED = 12
 BACKBONES = {"gpt2": "GPT-2-style transformer", "modern": "transformer with rotary positions and RMSNorm"}
 FROM_ELSEWHERE = {
     "recorded": "We recorded per-token losses from our own training loop",
@@ -45,37 +47,61 @@ def _from_elsewhere(database: Database, run: Artefact) -> Iterator[str]:
             f"We scored the model {config['model']} in float32, in windows of {config['length']:,} tokens"
         )
     else:
-        opening = FROM_ELSEWHERE[run["study"]] + ("" if run["study"] == "counts" else _settings(config))
+        opening = FROM_ELSEWHERE[run["study"]] + ("" if run["study"] == "counts" else _stated(config))
     yield f"{opening}. Counts refer to a corpus of {_text(database, run)}."
 
 
-def _settings(section: Mapping[str, Any]) -> str:
-    """Those that are switched on, in brackets."""
-    stated = [f"{key} = {as_text(value)}" for key, value in section.items() if value and key != "use"]
-    return f" ({', '.join(stated)})" if stated else ""
+def _bracketed(settings: Mapping[str, Any]) -> str:
+    given = [
+        f"{key} = {as_text(value)}" for key, value in settings.items() if value is not None and key != "use"
+    ]
+    return f" ({', '.join(given)})" if given else ""
+
+
+def _stated(config: Mapping[str, Any]) -> str:
+    """A Trainer's has a hundred settings."""
+    settings = dict(dotted(config))
+    return _bracketed(settings) if len(settings) <= MOST_STATED else ""
+
+
+def _switched_on(section: Mapping[str, Any]) -> str:
+    """In a built-in section, zero or false is off. A rate of zero is no less a rate."""
+    return _bracketed({key: value for key, value in section.items() if value or key == "lr"})
+
+
+def _memories(run: Artefact) -> Iterator[str]:
+    config = full_config(run)
+    pathways = [pathway for group in run["retrains"] for pathway in group.split("+")]
+    for section in dict.fromkeys(filter(None, (section_of(each, config) for each in pathways))):
+        is_built_in = config[section].get("use", section) in MEMORIES
+        yield describe_memory(section, config) + (_switched_on if is_built_in else _bracketed)(
+            config[section]
+        )
+
+
+def _intervention(settings: Mapping[str, Any]) -> str:
+    when = {key: value for key, value in settings.items() if key != "action" and value is not False}
+    return settings["action"] + _bracketed(when)
 
 
 def _trained(database: Database, name: str) -> Iterator[str]:
     run = database.catalog.runs[name]
     config = full_config(run)
     model, train = config["model"], config["train"]
-    backbone = model["backbone"]
-    pathways = database.frame("select distinct pathway from injections where run = ? order by 1", [name])
-    sections = dict.fromkeys(filter(None, (section_of(each, config) for each in pathways["pathway"])))
-    memories = [describe_memory(section, config) + _settings(config[section]) for section in sections]
+    backbone = BACKBONES.get(model["backbone"]) or model["backbone"].rpartition(":")[2]
+    backbone += _bracketed(config.get("backbone", {}))
     size = f", and {run['parameters']:,} parameters in all" if "parameters" in run.manifest else ""
     yield (
         f"We trained a {model['layers']}-layer "
-        f"{BACKBONES.get(backbone) or backbone.rpartition(':')[2]}{_settings(config.get('backbone', {}))} of "
-        f"width {model['width']}, with {model['heads']} heads and a context of {model['length']:,} tokens."
+        f"{backbone} of width {model['width']}, with {model['heads']} heads and a context of "
+        f"{model['length']:,} tokens."
     )
-    yield f"It has {listed(memories) or 'no memory'}{size}."
+    yield f"It has {listed(list(_memories(run))) or 'no memory'}{size}."
     steps, passes = database.frame(
         "select max(step), max(epoch) from stored_steps where run = ?", [name]
     ).row(0)
-    blocks = f"shuffled n-gram blocks{_settings(config['blocks'])} from " * (
-        config["data"]["layout"] == "blocks"
-    )
+    is_blocks = config["data"]["layout"] == "blocks"
+    blocks = f"shuffled n-gram blocks{_switched_on(config['blocks'])} from " if is_blocks else ""
     yield (
         f"It took {steps or 0:,} steps of {train['batch']:,} sequences, or {passes or 0:.3g} "
         f"{'pass' if passes == 1 else 'passes'} over {blocks}{_text(database, run)}."
@@ -84,8 +110,8 @@ def _trained(database: Database, name: str) -> Iterator[str]:
     if config["fork"]:
         yield f"It goes on from step {config['fork']['step']:,} of another run."
     if config["interventions"]:
-        each_one = [each["action"] + _settings(each | {"action": None}) for each in config["interventions"]]
-        yield f"During training we applied {listed(each_one)}."
+        applied = [_intervention(each) for each in config["interventions"]]
+        yield f"During training we applied {listed(applied)}."
 
 
 def _optimiser(train: Mapping[str, Any]) -> Iterator[str]:
@@ -100,8 +126,8 @@ def _optimiser(train: Mapping[str, Any]) -> Iterator[str]:
     if train["decay"]:
         yield "a decay from step {:,} to {:,}".format(*train["decay"])
     if train["cooldown"]:
-        yield f"a cool-down over the last {train['cooldown']:.0%} of the steps"
-    if train["clip"]:
+        yield f"a cool-down over the last {100 * train['cooldown']:g}% of the steps"
+    if train.get("clip"):  # format 1 had none
         yield f"gradients clipped at {train['clip']:g}"
 
 

@@ -10,6 +10,7 @@ import polars as pl
 
 from ...warehouse.configs import SEED
 from ...warehouse.files import dotted
+from ...warehouse.outdated import MEMORIES_BEFORE_3
 from ...warehouse.store import Artefact
 from ..database import Database
 from ..leaks import leak_finding
@@ -19,9 +20,9 @@ from .run import Finding, budget_remark, scale
 MOST_AXES = MOST_SCALES = 4
 
 
-def label_of(values: Mapping[str, str], less: str | None = None) -> str:
+def label_of(values: Mapping[str, Any], less: str | None = None) -> str:
     return ", ".join(
-        value if key == "arm" else f"{key} = {value}" for key, value in values.items() if key != less
+        value if key == "arm" else f"{key} = {as_text(value)}" for key, value in values.items() if key != less
     )
 
 
@@ -37,15 +38,7 @@ class Standings:
         catalog = self.database.catalog
         given = [catalog.records[run].get("axes") for run in self.runs]
         if None in given:
-            configs = [_chosen_settings(catalog.runs[run]) for run in self.runs]
-            differing = [
-                key
-                for key in dict.fromkeys(key for each in configs for key in each)
-                if not (SEED.search(key) and key != "data.seed")
-                and any(each.get(key) != configs[0].get(key) for each in configs)
-            ]
-            differing = differing if len(differing) <= MOST_AXES else []
-            given = [{key: each[key] for key in differing if key in each} for each in configs]
+            given = _where_they_differ([_chosen_settings(catalog.runs[run]) for run in self.runs])
         return {
             run: {key: as_text(value) for key, value in (values or {}).items()}
             for run, values in zip(self.runs, given, strict=True)
@@ -63,22 +56,14 @@ class Standings:
         return self._told_apart({run: label_of(self.axes[run]) or run for run in self.runs})
 
     def labels_of_controls(self, controls: Sequence[str]) -> dict[str, str]:
-        """Where there are several designs of control, each has the settings that all of its runs share."""
-        records, shared = self.database.catalog.records, {}
-        for run in self.runs:
-            if (control := records[run].get("control", "")) in controls:
-                design, values = self._design_of[control], self.axes[run].items()
-                shared[design] = dict(
-                    each for each in values if each in shared.get(design, dict(values)).items()
-                )
-        settings = {control: label_of(shared[self._design_of[control]]) for control in controls}
+        """Each has the settings in which it differs from the other controls."""
+        configs = [_less_idle_memories(self.database.catalog.runs[control]) for control in controls]
         labels = {
-            control: f"control, {label}" if label and len(shared) > 1 else "control"
-            for control, label in settings.items()
+            control: f"control, {label_of(settings)}" if settings else "control"
+            for control, settings in zip(controls, _where_they_differ(configs), strict=True)
         }
-        return {
-            run: label for run, label in self._told_apart(self.labels | labels).items() if run in controls
-        }
+        told_apart = self._told_apart(self.labels | labels)
+        return {control: told_apart[control] for control in controls}
 
     def _told_apart(self, labels: dict[str, str]) -> dict[str, str]:
         """The user's label wins, for all seeds. Designs that would share one go by their first run's name."""
@@ -184,7 +169,10 @@ class Standings:
 
     def _best(self) -> Iterator[str]:
         """Differences from different controls cannot be ranked. Val losses of the same targets can."""
-        if self.designs.is_empty() or not self.designs["is_clean"].all():
+        if self.designs.is_empty():
+            return
+        if not self.designs["is_clean"].all():
+            yield "None is ranked above another, since their val text is not known to be clean."
             return
         if self.designs["val_targets"].n_unique() > 1:
             yield "They were scored on different targets, so none is ranked above another."
@@ -224,6 +212,25 @@ class Standings:
 def _chosen_settings(run: Artefact) -> dict[str, Any]:
     """A scored model's config only says how it was read."""
     return {} if run["study"] == "score" else dict(dotted(run["config"]))
+
+
+def _less_idle_memories(run: Artefact) -> dict[str, Any]:
+    """A trained control keeps the sections of the memories that it lacks."""
+    is_bare = run["study"] == "frequency" and not run["retrains"]
+    idle = run.manifest.get("memories", MEMORIES_BEFORE_3) if is_bare else ()
+    return {key: value for key, value in _chosen_settings(run).items() if key.partition(".")[0] not in idle}
+
+
+def _where_they_differ(configs: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Each one's values of the keys that differ, seeds aside. If those are many, none."""
+    differing = [
+        key
+        for key in dict.fromkeys(key for each in configs for key in each)
+        if not (SEED.search(key) and key != "data.seed")
+        and any(each.get(key) != configs[0].get(key) for each in configs)
+    ]
+    differing = differing if len(differing) <= MOST_AXES else []
+    return [{key: each[key] for key in differing if key in each} for each in configs]
 
 
 def _with_one_opening(scales: Sequence[str]) -> str:

@@ -15,6 +15,7 @@ from .marks import (
     dots,
     forest,
     levels,
+    only_step,
     shaped,
     whiskers,
 )
@@ -32,7 +33,7 @@ FACTORS = {
     "repeat": "the longest repeat in the document",
 }
 MOST_LEVELS = 16
-MODES = {"zero": BLUE, "mean": ORANGE, "resample": GREEN}
+MODE_COLOURS = {"zero": BLUE, "mean": ORANGE, "resample": GREEN}
 
 
 def add_reliance(page: Page, database: Database, run: str, heads: bool) -> None:
@@ -44,11 +45,11 @@ def add_reliance(page: Page, database: Database, run: str, heads: bool) -> None:
             arg_min(abs(delta), list_position($modes, mode)) over (partition by pathway) desc,
             pathway, list_position($modes, mode)
         """,
-        {"run": run, "modes": list(MODES)},
+        {"run": run, "modes": list(MODE_COLOURS)},
     )
     if rows.is_empty():
         return
-    step, mode = rows["step"][0], next(mode for mode in MODES if mode in rows["mode"])
+    step, mode = rows["step"][0], next(mode for mode in MODE_COLOURS if mode in rows["mode"])
     finding = reliance_finding(database.catalog.runs[run]["config"], rows.filter(mode=mode))
     if heads:
         page.findings.append(finding)
@@ -67,7 +68,7 @@ def add_reliance(page: Page, database: Database, run: str, heads: bool) -> None:
             "reliance",
             "What each pathway's read is worth to this model",
             rows,
-            forest(rows, "pathway", coloured_as("mode", rows, MODES), CHANGE, offset="mode"),
+            forest(rows, "pathway", coloured_as("mode", rows, MODE_COLOURS), CHANGE, offset="mode"),
             ["pathway", "mode", "verdict", *INTERVAL],
             "The same val targets and weights, with a pathway's read disabled. This shows reliance only: it "
             "does not say what a model trained without the pathway would reach. Lines are paired 95% "
@@ -106,9 +107,8 @@ def _breakdown(rows: pl.DataFrame, factor: str, pathways: list[str]) -> Figure |
         color=coloured("pathway", pathways),
     )
     points = dots(base, 36).encode(alt.Y("delta:Q", title=CHANGE), *shaped("pathway", pathways))
-    left_out = f" The {MOST_LEVELS} largest of {len(largest):,} groups are drawn." * (
-        len(largest) > MOST_LEVELS
-    )
+    is_cut = len(largest) > MOST_LEVELS
+    left_out = f" The {MOST_LEVELS} largest of {len(largest):,} groups are drawn." if is_cut else ""
     return Figure(
         f"reliance-by-{factor}",
         f"Reliance by {FACTORS[factor]}",
@@ -131,7 +131,11 @@ def add_benefit(page: Page, database: Database, run: str, audited: bool) -> None
                 "Reliance is not benefit. To measure that, run the audit again with --retrain PATHWAY.",
             )
         return
-    rows = database.frame(f"from benefits where variant = {ours} order by pathway, seed", [run])
+    rows = database.frame(
+        "select benefits.*, step from benefits join retrainings using (run, pathway) "
+        f"where benefits.variant = {ours} order by pathway, benefits.seed",
+        [run],
+    )
     if rows.is_empty():
         return
     rows = rows.with_columns(label=pl.format("without {}, seed {}", "pathway", "seed"))
@@ -152,6 +156,7 @@ def add_benefit(page: Page, database: Database, run: str, audited: bool) -> None
             "Models retrained from the start without a pathway, on the same data, budget and seed, at their "
             "last probe. Above zero, having the pathway helps. Each line is one seed's 95% interval over "
             "documents, coloured by the verdict of all seeds.",
+            step=only_step(rows),
             margin=NO_AXIS,
             leads=True,
         ),

@@ -19,6 +19,7 @@ from .marks import (
     dots,
     lanes,
     levels,
+    only_step,
     quantity,
     shaped,
     whiskers,
@@ -117,12 +118,13 @@ def _along(last: pl.DataFrame, axes: dict[str, dict[str, str]], key: str, measur
     else:
         chart = chart.encode(color=alt.value(BLUE))
     return Figure(
-        f"{measure}-by-{key}".replace("_", "-").replace(".", "-"),
-        f"{measure.replace('_', ' ').capitalize()} against {key}",
+        f"{measure}-by-setting-{key}".replace("_", "-").replace(".", "-"),
+        f"The last {measure.replace('_', ' ')} against {key}",
         rows,
         chart,
         ["run", "step", "gap", "val_loss", *BEHIND],
         "One point for each run, at its last probe.",
+        step=only_step(rows),
         leads=measure == "val_loss",
     )
 
@@ -165,11 +167,12 @@ def _by_bin(database: Database, last: pl.DataFrame, labels: list[str]) -> Figure
     x = bin_axis(rows)
     return Figure(
         "gap-by-bin-of-runs",
-        "Each run's gap by bin of r",
+        "Each run's last gap by bin of r",
         rows.sort("r_min", maintain_order=True),
         around_zero(_lines(labels, x, quantity("gap", GAP)), *whiskers(_series(labels, x), rows, "gap")),
         ["run", "step", "bin", "gap", "gap_low", "gap_high", *BEHIND],
         f"{R_MEANS} At each run's last probe, with 95% intervals over documents.",
+        step=only_step(rows),
         leads=True,
     )
 

@@ -9,7 +9,7 @@ from ...kernels.errors import require
 from ...warehouse.catalog import Catalog
 from ...warehouse.files import fingerprint
 from ...warehouse.outdated import has_old_probe
-from ...warehouse.relations import with_controls, with_related, with_retrains
+from ...warehouse.relations import sweep_named, with_controls, with_related, with_retrains
 from ...warehouse.store import Warehouse
 from ..database import Database
 from .audit import add_benefit, add_reliance
@@ -35,6 +35,8 @@ def compose(
     """Several runs are compared. Unless they are a `sweep`, the first one's whole study follows."""
     require(bool(runs), "Name at least one run to report on. `gramgap runs` lists them.")
     runs = list(dict.fromkeys(runs))
+    if members := sweep_named(warehouse, runs):
+        sweep, runs = runs[0], members
 
     def looking_at(names: Sequence[str], order: int | None = order) -> Database:
         return Database(
@@ -96,6 +98,8 @@ def _checked(warehouse: Warehouse, runs: Sequence[str], labels: Mapping[str, str
     for run, label in labels.items():
         require(run in drawn, f"There is a label for {run}, which is not one of these runs or their rivals.")
         require(bool(label.strip()) and label.isprintable(), f"The label of {run} must be one line of text.")
+        is_taken = label in drawn and label not in labels
+        require(not is_taken, f"The label of {run} is the name of another run here, {label}.")
     for label, uses in Counter(labels.values()).items():
         require(
             uses == 1, f"{uses} runs have the label {label!r}. One seed's label serves for all its design."

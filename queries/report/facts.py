@@ -37,7 +37,7 @@ def state_notices(database: Database) -> Iterator[str]:
         "select run, state, steps, error from stored_runs"
     ).iter_rows():
         if state == "failed":
-            yield f"{run} failed, and only its loss curve is shown: {error}"
+            yield f"{run} failed, so only the loss curve that it left is shown, if any: {error}"
         elif state != "finished":
             yield f"{run} is {state}, not finished. This page shows it up to step {steps:,}."
 

@@ -36,6 +36,11 @@ def levels(rows: pl.DataFrame, column: str) -> list[Any]:
     return rows[column].unique(maintain_order=True).to_list()
 
 
+def only_step(rows: pl.DataFrame) -> int | None:
+    """The step of all the rows, if they have the same."""
+    return rows["step"][0] if rows["step"].n_unique() == 1 else None
+
+
 def quantity(field: str, title: str, **scale: Any) -> alt.Y:
     return alt.Y(f"{field}:Q", title=title, scale=alt.Scale(**scale))
 

@@ -27,7 +27,7 @@ async function drawAll() {
 
 // Paper cannot be unfolded.
 function unfoldForPrinting() {
-  const closed = [...document.querySelectorAll(".section:not([open])")];
+  const closed = [...document.querySelectorAll("details:not([open])")];
   for (const section of closed) section.open = true;
   addEventListener("afterprint", () => closed.forEach((section) => (section.open = false)), { once: true });
 }

@@ -9,6 +9,7 @@ from ..findings.run import finding_of
 from ..wording import listed
 from . import facts, training
 from .exact import ExactGaps
+from .figure import Figure
 from .frequency import BinnedGaps, Probes
 from .leaks import add_leaks
 from .page import Page
@@ -35,57 +36,69 @@ def add_finding(page: Page, database: Database, run: str, control: str | None, h
 
 def add_study(page: Page, database: Database, run: str, control: str | None, step: int | None) -> None:
     """The page opens at `step`, or else at the last probe."""
-    probed = database.frame(
-        "select step from stored_scores where run = ? group by step having count(distinct split) = 2 "
-        "order by step",
-        [run],
-    )["step"].to_list()
+    probed = _probed_steps(database, run)
     steps, series = _offered(page, run, probed, step), _series(page, run, control)
+    curves = training.loss_curves(database, series)
+    if not steps:
+        page.add("Training", run, curves)
+        return
+    page.steps, page.step = steps, steps[-1] if step is None else step
     probes, reader = Probes(database, run, steps), Reader(database, run)
-    curves, exact = training.loss_curves(database, series), ExactGaps(probes)
-
-    if not steps or exact.points.is_empty():
+    rivals, exact = Rivals(probes), ExactGaps(probes)
+    page.add(
+        "Rivals",
+        run,
+        rivals.table(),
+        rivals.against_control(),
+        rivals.gain_by("match"),
+        rivals.gain_by("repeat"),
+    )
+    if exact.points.is_empty():
         page.add("Training", run, curves)
     else:
-        page.steps, page.step = steps, steps[-1] if step is None else step
-        rivals, bins = Rivals(probes), BinnedGaps(probes, series)
-        page.add(
-            "Rivals",
-            run,
-            rivals.table(),
-            rivals.against_control(),
-            rivals.gain_by("match"),
-            rivals.gain_by("repeat"),
-        )
-        page.add(
-            "The gap",
-            run,
-            bins.figure(),
-            bins.table(),
-            bins.spread_table(),
-            bins.aligned_table(),
-            bins.missing_mass(),
-        )
-        page.add("Training", run, curves, *([exact.trajectory(), exact.trajectories()] if steps[1:] else []))
-        page.add(
-            "Exact frequencies",
-            run,
-            exact.distribution(),
-            exact.scatter(),
-            exact.points_by_bin(),
-            exact.losses(),
-            exact.representative(),
-        )
-        add_text(page, reader, page.step)
-    if probed:
-        add_leaks(page, reader, probed[-1])
+        _add_gaps(page, BinnedGaps(probes, series), exact, curves)
+    add_text(page, reader, page.step)
+    add_leaks(page, reader, probed[-1])
+
+
+def _probed_steps(database: Database, run: str) -> list[int]:
+    """Those with both splits. If there are none, those with val."""
+    query = """
+        select step from stored_scores where run = ? group by step having bool_or(split = 'val')
+        qualify count(distinct split) = max(count(distinct split)) over () order by step
+    """
+    return database.frame(query, [run])["step"].to_list()
+
+
+def _add_gaps(page: Page, bins: BinnedGaps, exact: ExactGaps, curves: Figure | None) -> None:
+    run = bins.probes.run
+    page.add(
+        "The gap",
+        run,
+        bins.figure(),
+        bins.table(),
+        bins.spread_table(),
+        bins.aligned_table(),
+        bins.missing_mass(),
+    )
+    trajectories = [exact.trajectory(), exact.trajectories()] if len(page.steps) > 1 else []
+    page.add("Training", run, curves, *trajectories)
+    page.add(
+        "Exact frequencies",
+        run,
+        exact.distribution(),
+        exact.scatter(),
+        exact.points_by_bin(),
+        exact.losses(),
+        exact.representative(),
+    )
 
 
 def _offered(page: Page, run: str, probed: list[int], step: int | None) -> list[int]:
     spread = {probed[round(at)] for at in np.linspace(0, len(probed) - 1, min(len(probed), MOST_STEPS))}
     if step is not None:
         known = f"Try {listed([str(each) for each in sorted(spread)], 'or')}." if probed else "It has none."
-        require(step in probed, f"{run} has no probe of both splits at step {step}. {known}")
+        require(step in probed, f"{run} has no probe to draw at step {step}. {known}")
         spread.add(step)
     if len(spread) < len(probed):
         page.notices.append(
@@ -129,7 +142,8 @@ def add_norms(page: Page, database: Database, run: str, control: str | None, bes
 
 
 def add_methods(page: Page, database: Database, run: str) -> None:
-    page.add("Methods", run, Quotation(methods_of(database, run)))
+    if database.catalog.runs[run]["state"] == "finished":
+        page.add("Methods", run, Quotation(methods_of(database, run)))
 
 
 def add_ledger(page: Page, database: Database, run: str) -> None:

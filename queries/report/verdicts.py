@@ -10,7 +10,7 @@ from ..database import Database
 from ..findings.standings import Standings, label_of
 from ..wording import RIVALS
 from .figure import NO_AXIS, Figure
-from .marks import VERDICTS, around_zero, coloured, coloured_as, forest, levels, shaped, whiskers
+from .marks import VERDICTS, around_zero, coloured, coloured_as, forest, levels, only_step, shaped, whiskers
 from .page import Page
 from .parts import Table
 from .theme import PALETTE
@@ -134,6 +134,7 @@ def _ranked(standings: Standings, moment: str) -> Figure | None:
         forest(rows, "label", colour, DELTA, offset="rival"),
         ["label", *NUMBERS],
         f"From the lowest last val loss down. {OVER_SEEDS}{_key(levels(rows, 'rival'))}",
+        step=only_step(rows) if moment == "last" else None,
         margin=NO_AXIS,
         leads=moment == "last" or has_earlier_best,
     )

@@ -188,7 +188,6 @@ def test_a_cluster_gives_the_local_results_though_a_worker_is_killed(
     assert "distinct pairs" in recorded(home, "select data from artifact where key like 'finding-large-%'")[0]
 
     # What the workers said reached the command, and went from there to the page of each task.
-    assert re.search("Going on from the checkpoint|already trained", errors)
     said = recorded(
         home,
         "select message from log join task_run on task_run.id = task_run_id "

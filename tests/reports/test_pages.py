@@ -263,9 +263,18 @@ def test_each_run_of_a_sweep_is_told_apart(browser, sweep):
         assert {"control, data.tokens = 3000", "control, data.tokens = none"} <= set(entries)
         assert len({(row["fill"], row["shape"]) for row in points(curves)}) == 14
         assert entries == legend(page.locator("#gap-by-bin-of-runs"))
-        for figure in "#val-loss-by-tables-rows", "#val-loss-by-data-tokens":
+        for figure in "#val-loss-by-setting-tables-rows", "#val-loss-by-setting-data-tokens":
             assert len({(row["value"], row["fill"]) for row in points(page.locator(figure))}) == 12
         assert "These runs differ in their corpus" in page.inner_text("header")
+
+
+def test_a_sweep_is_drawn_again_by_its_name(folder, sweep):
+    (folder / "grid.b.toml").write_text(f"seeds = [5]\n{small_toml()}")
+    api.sweep(api.read_sweep(folder / "grid.b.toml"))
+    members = {member.name for member in api.read_sweep(folder / "grid.toml").members}
+    rows = api.charts("grid")["val-loss-by-setting-tables-rows"].data.values
+    assert {row["run"] for row in rows} == members and len(members) == 12
+    assert "<h1>grid.b</h1>" in api.report("grid.b").read_text()
 
 
 def test_a_comparison_names_its_runs_and_how_they_differ(browser, folder, scored):

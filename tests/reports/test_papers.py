@@ -78,7 +78,7 @@ def test_charts_are_valid_hold_their_step_and_combine(store):
     assert drawn["gap"].to_list() == truth["gap"].to_list()
     assert charts["gap-by-bin"].title.subtitle == ["ours, step 7"]
     assert alt.vconcat(*charts.values()).configure_axis(grid=False).to_dict()
-    with pytest.raises(api.GramgapError, match=r"no probe of both splits at step 8\. Try 7 or 14"):
+    with pytest.raises(api.GramgapError, match=r"no probe to draw at step 8\. Try 7 or 14"):
         api.charts("a", step=8)
 
 
@@ -103,19 +103,30 @@ def test_a_label_names_a_design_and_never_merges_two(seeds, tmp_path):
     for labels, cause in (
         ({"a0": "x", "b0": "x"}, "2 runs have the label"),
         ({"c,rate=1": "x"}, "not one of these"),
+        ({"a0": "b0"}, "the name of another run"),
     ):
         with pytest.raises(api.GramgapError, match=cause):
             api.report("a0", labels=labels)
 
 
+def test_val_rows_alone_are_drawn_against_their_control(seeds, tmp_path):
+    for name, source, options in ("theirs", "b0", {}), ("ours", "a0", {"control": "theirs"}):
+        rows = api.sql("select step, split, doc, pos, loss from losses where split = 'val'", runs=[source])
+        rows.write_parquet(tmp_path / "val.parquet")
+        api.import_losses(tmp_path / "val.parquet", "noise", name, config={"dropout": 0}, **options)
+    charts = api.charts("ours")
+    assert "val-loss-against-control" in charts and "gap-by-bin" not in charts
+    assert "(dropout = 0)" in api.report("ours").read_text()
+
+
 def test_the_methods_are_those_of_the_run(store):
     changes = {"train__warmup": 3, "train__clip": 0.5, "tables__dropout": 0.25, "order": 2}
-    api.run(small(**changes, interventions=[{"action": "freeze_tables", "step": 5}]), "a", seeds=2)
+    api.run(small(**changes, interventions=[{"action": "freeze_tables", "step": 0}]), "a", seeds=2)
     methods = methods_of(Database(store, ["a", "a-control"]), "a")
     said = [
         *("1-layer GPT-2-style transformer of width 16", "dropout = 0.25", "rows = 4096"),
         *("14 steps of 64 sequences, or 2 passes over 6,480 training tokens", "3 steps of warm-up"),
-        *("clipped at 0.5", "freeze_tables (step = 5)", "count of the 2 tokens", "over 2 training seeds"),
+        *("clipped at 0.5", "freeze_tables (step = 0)", "count of the 2 tokens", "over 2 training seeds"),
         *("are left out", "same data, order and initial backbone, and no memory"),
     ]
     assert [each for each in said if each not in methods] == [] and "matrices" not in methods
@@ -153,7 +164,7 @@ def test_a_bundle_is_read_without_gramgap(seeds, tmp_path):
     assert "Over 2 seeds" in (out / "report.html").read_text()
 
 
-def test_a_bundle_replaces_nothing_and_leaves_nothing_half_made(seeds, tmp_path):
+def test_a_bundle_replaces_nothing_and_leaves_nothing_half_made(seeds, tmp_path, monkeypatch):
     (out := tmp_path / "out").mkdir()
     (out / "mine").mkdir()
     with pytest.raises(api.GramgapError, match="is no empty folder"):
@@ -161,7 +172,8 @@ def test_a_bundle_replaces_nothing_and_leaves_nothing_half_made(seeds, tmp_path)
     with pytest.raises(api.GramgapError, match="not one of these runs"):
         api.bundle("a0", out=out / "new", labels={"nobody": "x"})
     assert [path.name for path in out.iterdir()] == ["mine"]
-    assert (api.bundle("a0", out=out / "mine") / "losses.parquet").exists()
+    monkeypatch.chdir(out / "mine")
+    assert (api.bundle("a0", out=".") / "losses.parquet").exists()
 
 
 def test_tables_are_escaped_for_markdown_and_latex(store):

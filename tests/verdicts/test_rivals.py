@@ -199,7 +199,7 @@ def test_a_sweep_over_tokens_draws_each_verdict_against_scale(store, tmp_path):
     (path := tmp_path / "s.toml").write_text(
         f"seeds = [0, 1]\n{small_toml()}\n[grid]\ndata.tokens = [2000, 4000]"
     )
-    assert "Each verdict against scale" in api.sweep(api.read_sweep(path)).report.read_text()
+    assert 'id="scale-against-control"' in api.sweep(api.read_sweep(path)).report.read_text()
 
 
 @pytest.mark.parametrize("name", ["league", "league-gpu"])
