@@ -124,6 +124,10 @@ class Catalog:
             differences(self.runs[name], self.records[name], control[1]) if control else Differences([], [])
         )
 
+    def has_sequences_as_units(self, run: Artefact) -> bool:
+        """As has a run from a loop that gave no document numbers."""
+        return any(self.get("samples", id)["unit"] == "sequence" for id in probes_of(run))
+
     def leaks(self, run: Artefact) -> Leaks | None:
         """None for a run with no corpus, or one that failed and so has no figures."""
         if not self.order(run) or run["state"] == "failed":

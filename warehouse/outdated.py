@@ -18,6 +18,7 @@ LATER_SETTINGS = {
         "muon_lr": 0.02,
         "memory_rate": 1.0,
         "cooldown": 0.0,
+        "clip": None,
         "deterministic": False,
     },
     "probe": {"for_search": False},

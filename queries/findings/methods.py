@@ -6,7 +6,7 @@ from typing import Any
 
 from ...warehouse.files import dotted
 from ...warehouse.outdated import full_config
-from ...warehouse.relations import all_differences, probes_of
+from ...warehouse.relations import all_differences
 from ...warehouse.store import Artefact, package_version
 from ..database import Database
 from ..wording import RIVALS, as_text, listed
@@ -74,9 +74,8 @@ def _memories(run: Artefact) -> Iterator[str]:
     pathways = [pathway for group in run["retrains"] for pathway in group.split("+")]
     for section in dict.fromkeys(filter(None, (section_of(each, config) for each in pathways))):
         is_built_in = config[section].get("use", section) in MEMORIES
-        yield describe_memory(section, config) + (_switched_on if is_built_in else _bracketed)(
-            config[section]
-        )
+        settings = _switched_on(config[section]) if is_built_in else _bracketed(config[section])
+        yield describe_memory(section, config) + settings
 
 
 def _intervention(settings: Mapping[str, Any]) -> str:
@@ -127,7 +126,7 @@ def _optimiser(train: Mapping[str, Any]) -> Iterator[str]:
         yield "a decay from step {:,} to {:,}".format(*train["decay"])
     if train["cooldown"]:
         yield f"a cool-down over the last {100 * train['cooldown']:g}% of the steps"
-    if train.get("clip"):  # format 1 had none
+    if train["clip"]:
         yield f"gradients clipped at {train['clip']:g}"
 
 
@@ -175,8 +174,7 @@ def _varied(database: Database) -> Iterator[str]:
 
 def _compared(database: Database, name: str) -> Iterator[str]:
     catalog, run = database.catalog, database.catalog.runs[name]
-    units = {catalog.get("samples", id)["unit"] for id in probes_of(run)}
-    over = "sequences" if "sequence" in units else "documents"
+    over = "sequences" if catalog.has_sequences_as_units(run) else "documents"
     rows = database.frame("select rival, seeds from verdicts where run = ? and moment = 'last'", [name])
     if control := catalog.control(name):
         yield _control(run, *control, catalog.differences(name).confounds)

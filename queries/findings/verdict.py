@@ -26,7 +26,7 @@ CONCLUSIONS = {
 
 @dataclass(frozen=True)
 class Verdict:
-    """Of a run that has a control."""
+    """Of a run that has a control. Any run has `rows`, though they may be none."""
 
     database: Database
     run: str

@@ -50,8 +50,7 @@ def run_notices(database: Database, name: str) -> Iterator[str]:
             f"r refers to the ingested corpus {catalog.records[name]['corpus']}, which need not be what "
             "this model was trained on."
         )
-    probes = [catalog.get("samples", id) for id in probes_of(run)]
-    if any(probe["unit"] == "sequence" for probe in probes):
+    if catalog.has_sequences_as_units(run):
         yield (
             "No document ids were given, so the bootstrap's unit is the sequence, and “documents” below "
             "are sequences. Neighbours in the corpus are resampled together where they are correlated."
@@ -65,7 +64,7 @@ def run_notices(database: Database, name: str) -> Iterator[str]:
         "select count(distinct samples) from (select list(distinct sample order by sample) as samples "
         "from stored_scores where run = ? group by step, split)"
     )
-    if len(probes) > 2 and database.frame(samples_of_steps, [name]).item() > 2:
+    if len(probes_of(run)) > 2 and database.frame(samples_of_steps, [name]).item() > 2:
         yield "The probed targets change from step to step, so trajectories carry sampling noise."
 
 

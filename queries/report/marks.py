@@ -79,7 +79,8 @@ def coloured(field: str, names: Sequence[str], colours: Sequence[str] = PALETTE)
 
 def coloured_as(field: str, rows: pl.DataFrame, colours: dict[str, str]) -> alt.Color:
     """Each name has one colour in every chart. The legend lists those that occur."""
-    names = [name for name in colours if name in levels(rows, field)]
+    drawn = levels(rows, field)
+    names = [name for name in colours if name in drawn]
     return coloured(field, names, [colours[name] for name in names])
 
 
@@ -100,15 +101,18 @@ def whiskers(base: alt.Chart, rows: pl.DataFrame, value: str, **style: Any) -> l
     return [rule] if rows[f"{value}_low"].count() else []
 
 
+def _dashed(rows: list[dict[str, int]]) -> alt.Chart:
+    rule = alt.Chart(alt.InlineData(values=rows)).mark_rule(color=GREY, strokeDash=[4, 3])
+    return rule.encode(tooltip=alt.value(None))
+
+
 def borders(*steps: int) -> alt.Chart:
-    rows = alt.InlineData(values=[{"step": step} for step in steps])
-    return alt.Chart(rows).mark_rule(color=GREY, strokeDash=[4, 3]).encode(STEP, tooltip=alt.value(None))
+    return _dashed([{"step": step} for step in steps]).encode(STEP)
 
 
 def around_zero(*layers: Any, channel: str = "y") -> Any:
     """The dashed line lies below the marks, so that it hides no tooltip."""
-    rule = alt.Chart(alt.InlineData(values=[{}])).mark_rule(color=GREY, strokeDash=[4, 3])
-    return alt.layer(rule.encode(**{channel: alt.datum(0)}, tooltip=alt.value(None)), *layers)
+    return alt.layer(_dashed([{}]).encode(**{channel: alt.datum(0)}), *layers)
 
 
 def side_of(value: str) -> str:

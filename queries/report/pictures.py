@@ -20,13 +20,14 @@ PNG_PPI = 400
 
 def pictures(page: Page) -> Iterator[tuple[str, bytes]]:
     """By file name. A PDF has no heading, since a paper gives it a caption; but it keeps any caveat."""
+    caveat = (
+        alt.Title(page.stamp, anchor="end", color=RED, fontWeight="normal") if page.stamp else alt.Undefined
+    )
     for figure in page.figures:
         with debug_mode(False):
-            titled, bare = page.chart(figure, DRAWN_WIDTH), figure.drawn(DRAWN_WIDTH)
-            if page.stamp:
-                bare = bare.properties(
-                    title=alt.Title(page.stamp, anchor="end", color=RED, fontWeight="normal")
-                )
+            titled = page.chart(figure, DRAWN_WIDTH)
+            bare = titled.copy(deep=False)
+            bare.title = caveat
         name, svg = _file_name(figure), _svg(titled)
         yield f"{name}.svg", _in_a_column(svg, "pt").encode()
         yield f"{name}.png", vl_convert.svg_to_png(_in_a_column(svg), ppi=PNG_PPI)

@@ -8,6 +8,7 @@ import polars as pl
 
 from ..database import Database
 from ..findings.standings import Standings, label_of
+from ..findings.verdict import Verdict
 from ..wording import RIVALS
 from .figure import NO_AXIS, Figure
 from .marks import VERDICTS, around_zero, coloured, coloured_as, forest, levels, only_step, shaped, whiskers
@@ -27,7 +28,7 @@ SCALE = "data.tokens"
 
 
 def add_verdict(page: Page, database: Database, run: str) -> None:
-    rows = database.frame("select * exclude (run) from verdicts where run = ?", [run])
+    rows = Verdict(database, run).rows
     if rows.is_empty():
         return
     labels = [_contest(page, row) for row in rows.iter_rows(named=True)]

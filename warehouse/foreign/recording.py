@@ -166,7 +166,8 @@ class Recording:
             idx = np.arange(stored, stored := stored + len(losses))
             chunks[table, sample.id].append({"step": step, "idx": idx, "loss": losses})
             # The train loss is the loop's own, so it has the separators that located rows do not store.
-            averaged = rows.losses[rows.scored].astype(np.float32, copy=False) if kind == ONLINE else losses
+            has_more = kind == ONLINE and rows.located is not None
+            averaged = rows.losses[rows.scored].astype(np.float32, copy=False) if has_more else losses
             if len(averaged) and (kind == ONLINE or split == "val"):
                 mean = averaged.mean(dtype=np.float64)
                 written.means.append((step, {f"{split}_loss": mean, "weight": len(averaged)}))
