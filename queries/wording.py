@@ -45,6 +45,8 @@ def as_text(value: Any) -> str:
         )
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(as_text, value))}]"
+    if isinstance(value, float):  # a rate times a search's factor has noise in its last digits
+        value = float(f"{value:.12g}")
     return "none" if value is None else value if isinstance(value, str) else json.dumps(value)
 
 

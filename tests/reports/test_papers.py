@@ -120,11 +120,11 @@ def test_val_rows_alone_are_drawn_against_their_control(seeds, tmp_path):
 
 
 def test_the_methods_are_those_of_the_run(store):
-    changes = {"train__warmup": 3, "train__clip": 0.5, "tables__dropout": 0.25, "order": 2}
+    changes = {"train__warmup": 3, "train__clip": 0.5, "tables__dropout": 0.1 + 0.2, "order": 2}
     api.run(small(**changes, interventions=[{"action": "freeze_tables", "step": 0}]), "a", seeds=2)
     methods = methods_of(Database(store, ["a", "a-control"]), "a")
     said = [
-        *("1-layer GPT-2-style transformer of width 16", "dropout = 0.25", "rows = 4096"),
+        *("1-layer GPT-2-style transformer of width 16", "dropout = 0.3,", "rows = 4096"),
         *("14 steps of 64 sequences, or 2 passes over 6,480 training tokens", "3 steps of warm-up"),
         *("clipped at 0.5", "freeze_tables (step = 0)", "count of the 2 tokens", "over 2 training seeds"),
         *("are left out", "same data, order and initial backbone, and no memory"),
