@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any, TypeVar, get_args, get_type_hints
 
 from ..kernels.errors import GramgapError
-from ..models.curriculum.settings import CurriculumSettings
 from ..models.designs import Kind, Part, built_in
 from ..models.inert import inert_settings
 from ..models.settings import Settings
 from ..warehouse.files import dotted
-from .presets import CURRICULA, PRESETS
+from .presets import PRESETS
 from .sections import anchored, changed_part, check_key, converted, section_of, with_sections
 
 S = TypeVar("S")
@@ -38,16 +37,11 @@ def configure(
 
 def beside(file: str | Path, table: Mapping[str, Any]) -> Changes:
     """By dotted key, with the code that it names found from the file's own folder."""
+    folder, names_code = Path(file).parent, ("model.backbone", "network")
     return {
-        key: anchored(value, Path(file).parent) if key == "model.backbone" or key.endswith(".use") else value
+        key: anchored(value, folder) if key in names_code or key.endswith(".use") else value
         for key, value in dotted(table)
     }
-
-
-def configure_curriculum(
-    preset: str = "full", changes: Mapping[str, Any] | None = None
-) -> CurriculumSettings:
-    return _with_fields(choose_preset(preset, CURRICULA), changes or {})
 
 
 def choose_preset(name: str, presets: Mapping[str, Callable[[], S]]) -> S:
@@ -96,11 +90,11 @@ def with_changes(base: Settings, *layers: Mapping[str, Any]) -> Settings:
         else:
             of_parts[section][inner] = value
     return with_sections(
-        _with_fields(replace(base, memories=memories), core), of_parts, list(known_keys(Settings))
+        with_fields(replace(base, memories=memories), core), of_parts, list(known_keys(Settings))
     )
 
 
-def _with_fields(base: S, changes: Mapping[str, Any]) -> S:
+def with_fields(base: S, changes: Mapping[str, Any]) -> S:
     """A copy of any nested dataclass, checked and converted by its annotations."""
     known, values = list(known_keys(type(base))), _unpacked(base)
     for key, value in changes.items():

@@ -38,7 +38,7 @@ def with_sections(base: Settings, sections: Mapping[str, dict[str, Any]], core_k
             found = _found(name, use, kind)
             is_same_design = name in parts and parts[name].code == found.code
             parts[name] = replace(found, changes=parts[name].changes) if is_same_design else found
-        parts[name] = changed_part(name, parts[name], _nested(changes))
+        parts[name] = changed_part(name, parts[name], nested(changes))
     settings = replace(base, model=replace(base.model, backbone=parts.pop("backbone")), memories=parts)
     for name, part in settings.active.items():
         for pathway in (part.settings.parts() or ()) if part.use == name else ():
@@ -65,16 +65,16 @@ def anchored(use: Any, folder: Path) -> Any:
     return f"{(folder / Path(where).expanduser()).resolve()}:{name}" if where.endswith(".py") else use
 
 
-def _nested(changes: Mapping[str, Any]) -> dict[str, Any]:
-    nested: dict[str, Any] = {}
+def nested(changes: Mapping[str, Any]) -> dict[str, Any]:
+    tables: dict[str, Any] = {}
     for key, value in changes.items():
         first, _, rest = key.partition(".")
         require(
-            not rest or isinstance(nested.get(first, {}), dict),
+            not rest or isinstance(tables.get(first, {}), dict),
             f"{first} is set both whole and by its key {rest}.",
         )
-        nested[first] = nested.get(first, {}) | _nested({rest: value}) if rest else value
-    return nested
+        tables[first] = tables.get(first, {}) | nested({rest: value}) if rest else value
+    return tables
 
 
 def changed_part(name: str, part: Part, changes: Mapping[str, Any]) -> Part:

@@ -6,17 +6,19 @@ from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..kernels.errors import require
 from ..models.changes import changes as changes_of
+from ..models.curriculum.settings import CurriculumSettings
 from ..models.inert import essentials
 from ..models.settings import Settings
 from ..warehouse.files import dotted, fingerprint
 from ..warehouse.relations import check_budgets
 from ..warehouse.store import check_name
+from . import curriculum_config
 from .config import beside, choose_preset, read_toml, refuse_inert, with_changes
-from .presets import PRESETS
+from .presets import CURRICULA, PRESETS
 
 MOST_RUNS = 10_000
 
@@ -54,20 +56,67 @@ class Member:
     rates: Rates = Rates()
 
 
+class CurriculumMember(NamedTuple):
+    name: str
+    settings: CurriculumSettings
+    axes: Mapping[str, Any] | None = None
+
+
 @dataclass(frozen=True)
 class Sweep:
     name: str
     members: list[Member]
 
 
-def read_sweep(file: str | Path, changes: Mapping[str, Any] | None = None, name: str | None = None) -> Sweep:
+@dataclass(frozen=True)
+class CurriculumSweep:
+    name: str
+    members: list[CurriculumMember]
+
+
+class _Point(NamedTuple):
+    run: str
+    layers: list[Mapping[str, Any]]  # of changes to the preset
+    axes: dict[str, Any]
+
+
+def read_sweep(
+    file: str | Path, changes: Mapping[str, Any] | None = None, name: str | None = None
+) -> Sweep | CurriculumSweep:
     """Every arm, at every point of the grid, from every seed. `changes` go over the file's own settings."""
     table = {key.lower(): value for key, value in read_toml(file).items()}
     own_name = str(table.pop("name", Path(file).stem))
     name = check_name(name or (f"{own_name}-{fingerprint(dict(changes))[:6]}" if changes else own_name))
+    study = table.pop("study") if isinstance(table.get("study"), str) else "frequency"  # a table is a memory
+    require(study in ("frequency", "curriculum"), f"{file}: study is frequency or curriculum, not {study!r}.")
+    if study == "frequency":
+        return Sweep(name, _members(file, table, changes or {}, name))
+    preset = choose_preset(table.pop("preset", "full"), CURRICULA)
+    members = [
+        CurriculumMember(run, curriculum_config.with_changes(preset, *layers), axes)
+        for run, layers, axes in _points(file, table, changes or {}, name)
+    ]
+    return CurriculumSweep(name, members)
+
+
+def _members(file: str | Path, table: dict[str, Any], changes: Mapping[str, Any], name: str) -> list[Member]:
     preset = choose_preset(table.pop("preset", "demo"), PRESETS)
-    grid, arms, seeds = table.pop("grid", {}), table.pop("arms", {}), table.pop("seeds", None)
     against, search = _rivals_and_search(file, table.pop("against", []), table.pop("search", []))
+    members, controls, firsts = [], {}, {}
+    for run, layers, axes in _points(file, table, changes, name):
+        settings = with_changes(preset, *layers)
+        bare = fingerprint(changes_of(essentials(settings.without_memory())))  # equal controls are one run
+        control = controls.setdefault(bare, f"{run}-control") if settings.active else None
+        first = firsts.setdefault(fingerprint(axes), run)
+        members.append(
+            Member(run, settings, control, axes, first, against=against if control else (), search=search)
+        )
+    refuse_inert(preset, [member.settings for member in members])
+    return members
+
+
+def _points(file: str | Path, table: dict[str, Any], changes: Mapping[str, Any], name: str) -> list[_Point]:
+    grid, arms, seeds = table.pop("grid", {}), table.pop("arms", {}), table.pop("seeds", None)
     tables = (
         isinstance(grid, dict)
         and isinstance(arms, dict)
@@ -80,34 +129,25 @@ def read_sweep(file: str | Path, changes: Mapping[str, Any] | None = None, name:
     require(bool(grid or arms), f"{file} varies nothing. Give it a [grid], [arms.NAME] tables or seeds.")
     for key, values in grid.items():
         require(isinstance(values, list) and bool(values), f"{file}: {key} needs a list of values to sweep.")
-        require(key not in (changes or {}), f"{key} is swept, so setting it would have no effect.")
+        require(key not in changes, f"{key} is swept, so setting it would have no effect.")
     size = prod(map(len, grid.values())) * max(len(arms), 1)
     require(
         size <= MOST_RUNS, f"{file} asks for {size:,} runs, and a sweep may have {MOST_RUNS:,}. Split it."
     )
 
-    base, members, controls, firsts = [beside(file, table), changes or {}], {}, {}, {}
+    base, points = [beside(file, table), changes], {}
     for (arm, own), values in product((arms or {None: {}}).items(), product(*grid.values())):
         point, own = dict(zip(grid, values, strict=True)), dict(dotted(own))
         require(not own.keys() & point.keys(), f"{file}: the arm {arm} sets a key that the grid sweeps.")
-        settings = with_changes(preset, *base, beside(file, own), beside(file, point))
         parts = ([] if arm is None else [arm]) + [f"{key}={_spelled(value)}" for key, value in point.items()]
         run = f"{name}.{','.join(parts)}"
         run = check_name(run if len(run.encode()) <= 180 else f"{name[:100]}.{fingerprint(run)[:8]}")
-        require(run not in members, f"{file} lists the run {run} twice.")
-        bare = fingerprint(
-            changes_of(essentials(settings.without_memory()))
-        )  # identical controls are one run
-        control = controls.setdefault(bare, f"{run}-control") if settings.active else None
+        require(run not in points, f"{file} lists the run {run} twice.")
         axes = ({} if arm is None else {"arm": arm}) | {
             key: value for key, value in point.items() if key != "seed"
         }
-        first = firsts.setdefault(fingerprint(axes), run)
-        members[run] = Member(
-            run, settings, control, axes, first, against=against if control else (), search=search
-        )
-    refuse_inert(preset, [member.settings for member in members.values()])
-    return Sweep(name, list(members.values()))
+        points[run] = _Point(run, [*base, beside(file, own), beside(file, point)], axes)
+    return list(points.values())
 
 
 def _rivals_and_search(

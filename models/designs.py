@@ -13,7 +13,7 @@ from ..kernels.errors import GramgapError, require
 from .sections import MemorySettings, default_of
 from .sources import Source, at_line
 
-Kind = Literal["memories", "backbones"]
+Kind = Literal["memories", "backbones", "networks"]
 REQUIRED = MISSING  # the default of a setting that has none
 LIKE_DEFAULT = {bool: bool, int: int | float | None, float: float | None, str: str}  # with no annotation
 
@@ -34,7 +34,7 @@ class Design:
 
 @dataclass(frozen=True)
 class Part:
-    """A memory or a backbone, as a config asks for it."""
+    """A memory, a backbone or a curriculum's network, as a config asks for it."""
 
     use: str  # a built-in design's name, or `file.py:Class`, or `module:Class`
     changes: Mapping[str, Any] = field(default_factory=dict, hash=False)  # from its defaults
@@ -80,11 +80,12 @@ class Part:
     def reset(self, keys: Collection[str]) -> "Part":
         return replace(self, changes={key: value for key, value in self.changes.items() if key not in keys})
 
-    def build(self, shape: Any) -> Any:
+    def build(self, *shape: Any) -> Any:
+        """A network is given no shape."""
         design, changes = self.design, deepcopy(dict(self.changes))  # a constructor may use up a list
         if design.section:
-            return design.module(shape, design.section(**changes))
-        return design.module(shape, **changes)
+            return design.module(*shape, design.section(**changes))
+        return design.module(*shape, **changes)
 
     def fault(self, function: Callable[..., Any], cause: str) -> GramgapError:
         return _fault(self.source, function, cause)
@@ -96,22 +97,41 @@ def sources_of(parts: Iterable[Part]) -> list[Source]:
 
 @lru_cache(maxsize=64)
 def _design(use: str, source: Source | None, kind: Kind) -> Design:
+    from .curriculum.network import Network
     from .interface import Backbone, Memory
 
-    base, forward = (Memory, "site, hidden, batch") if kind == "memories" else (Backbone, "batch, read")
+    # Of each kind: its base, what its constructor takes before its settings, and what its methods take.
+    base, leading, methods = {
+        "memories": (Memory, ["shape"], [{"forward": "site, hidden, batch"}]),
+        "backbones": (Backbone, ["shape"], [{"forward": "batch, read"}]),
+        "networks": (
+            Network,
+            [],
+            [{"initial_state": "trials"}, {"forward": "frame, state", "watch": "film, state"}],
+        ),
+    }[kind]
     if source is None:
         home = import_module(f".{kind}.{use}", __package__)
         (module,) = (each for each in _subclasses(home, base).values() if each.__module__ == home.__name__)
-        return _described(module, None)
+        return _described(module, None, leading)
     with source.imported() as home:
         name, offered = use.rpartition(":")[2], _subclasses(home, base)
         if name not in offered:
             has = f"It has {', '.join(offered)}." if offered else f"Write class {name}(api.{base.__name__})."
             raise GramgapError(f"{source.path} has no {name} that is an api.{base.__name__}. {has}")
         module = offered[name]
-        if module.forward is base.forward or not _accepts(module.forward, 2 + forward.count(",")):
-            raise _fault(source, module.forward, f"{name} needs a method forward(self, {forward}).")
-        return _described(module, source)
+        for alternatives in methods:
+            _check_method(module, base, alternatives, source)
+        return _described(module, source, leading)
+
+
+def _check_method(module: type[Any], base: type, alternatives: dict[str, str], source: Source) -> None:
+    """It must define one of these methods, and each that it defines must take its arguments."""
+    own = [name for name in alternatives if getattr(module, name) is not getattr(base, name)]
+    for name in own or list(alternatives)[:1]:
+        method, arguments = getattr(module, name), alternatives[name]
+        if not own or not _accepts(method, 2 + arguments.count(",")):
+            raise _fault(source, method, f"{module.__name__} needs a method {name}(self, {arguments}).")
 
 
 def _subclasses(home: object, base: type) -> dict[str, type[Any]]:
@@ -127,16 +147,17 @@ def _accepts(function: Callable[..., Any], arguments: int) -> bool:
     return True
 
 
-def _described(module: type[Any], source: Source | None) -> Design:
+def _described(module: type[Any], source: Source | None, leading: list[str]) -> Design:
     parameters = list(inspect.signature(module.__init__).parameters.values())[1:]
-    if not parameters or parameters[0].name != "shape":
+    if [each.name for each in parameters[: len(leading)]] != leading:
         cause = f"{module.__name__} needs a constructor __init__(self, shape, ...), with its settings last."
         raise _fault(source, module.__init__, cause)
     try:
         types = get_type_hints(module.__init__)
     except NameError as error:
         raise _fault(source, module.__init__, f"An annotation cannot be read: {error}.") from error
-    named = [each for each in parameters[1:] if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    parameters = parameters[len(leading) :]
+    named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
     section: Any = types.get(named[0].name) if len(named) == 1 else None
     section = next((each for each in (section, *get_args(section)) if is_dataclass(each)), None)
     if section:

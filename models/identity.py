@@ -66,4 +66,6 @@ _language_model = _found(
     "models/*.py", "models/backbones/*.py", "models/memories/*.py", "kernels/rows.py", "kernels/softmax.py"
 )
 LANGUAGE_MODEL = Code(2, "ce8477e628c0", _language_model)
-CURRICULUM = Code(1, "e23cfd29d23e", _found("models/curriculum/*.py"))
+CURRICULUM = Code(
+    1, "e3ff6c4244ff", _found("models/curriculum/*.py", "models/networks/*.py", "models/muon.py")
+)

@@ -5,7 +5,15 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from .layout import baseline_id, matches_id, writer_lock
-from .relations import FROM_ELSEWHERE, Differences, differences, probes_of, rivals_named, stated_variants
+from .relations import (
+    FROM_ELSEWHERE,
+    Differences,
+    differences,
+    probes_of,
+    rivals_named,
+    stated_variants,
+    variant_of,
+)
 from .store import Artefact, Kind, Warehouse
 
 Row = dict[str, Any]
@@ -94,8 +102,9 @@ class Catalog:
 
     def variant(self, name: str, run: Artefact) -> str | None:
         """What it has in common with the runs that differ from it only in their seed."""
-        is_stated = run["study"] in FROM_ELSEWHERE
-        return self._stated_variants.get(name) if is_stated else run.manifest.get("variant")
+        if run["study"] in FROM_ELSEWHERE:
+            return self._stated_variants.get(name)
+        return variant_of(run, self.records.get(name, {}))
 
     @cached_property
     def _stated_variants(self) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Runs of earlier formats: how they are read today, and which gaps cannot be trusted."""
 
+import re
 import shlex
 from typing import Any, TypeVar
 
@@ -27,6 +28,8 @@ TABLES_SINCE_3 = {"second_moment": "each", "idle_decay": 0.0, "dropout": 0.0, "p
 WEIGHTS_BEFORE_3 = {"memory": "memories.tables", "gate": "memories.tables.gate"} | {
     kind: f"memories.matrices.{kind}" for kind in "DC"
 }
+LATER_CURRICULUM_SETTINGS = {"optimizer": "soap", "weight_decay": 0.01, "network_settings": {}}
+LSTM_BEFORE_5 = {"hidden": 192, "layers": 1, "forget_bias": 0.0}
 
 
 def full_config(run: Artefact) -> dict[str, Any]:
@@ -35,10 +38,16 @@ def full_config(run: Artefact) -> dict[str, Any]:
     return config | {section: added | config[section] for section, added in later.items()}
 
 
+def curriculum_config(run: Artefact) -> dict[str, Any]:
+    of_lstm = {"network_settings": LSTM_BEFORE_5} if run["config"]["network"] == "lstm" else {}
+    return LATER_CURRICULUM_SETTINGS | of_lstm | run["config"]
+
+
 def with_todays_names(arrays: dict[str, T]) -> dict[str, T]:
     """Of a checkpoint. A fork may hold one of an earlier format than its own, so the names must tell."""
     if "model.tokens.weight" not in arrays:
-        return arrays
+        # Before format 5, a curriculum had one optimiser.
+        return {re.sub(r"^soap\.", "optimizer.", name): array for name, array in arrays.items()}
     renamed = {"step": arrays.pop("step")}
     for name, array in arrays.items():
         owner, first, rest = name.split(".", 2)

@@ -85,6 +85,11 @@ def baseline_of(warehouse: Warehouse, name: str) -> str | None:
     return counts if is_there and warehouse.record("runs", str(counts)).get("baseline_of") == name else None
 
 
+def variant_of(run: Artefact, record: Mapping[str, Any]) -> str | None:
+    """A curriculum's is in its record, so that a run from before there were seeds can join its own."""
+    return run.manifest.get("variant") or record.get("variant")
+
+
 def retrains_of(run: Artefact, record: Mapping[str, Any]) -> dict[str, str]:
     """By pathway, the variant that lacks it."""
     return run.manifest.get("retrains", {}) | record.get("retrains", {})
@@ -102,8 +107,8 @@ def with_retrains(warehouse: Warehouse, names: Sequence[str]) -> list[str]:
     variants = set()
     for name in names:
         run, record = warehouse.named("runs", name), warehouse.record("runs", name)
-        variants |= {run.manifest.get("variant"), *retrains_of(run, record).values()} - {None}
-    related = [name for name, _, run in _whole_runs(warehouse) if run.manifest.get("variant") in variants]
+        variants |= {variant_of(run, record), *retrains_of(run, record).values()} - {None}
+    related = [name for name, record, run in _whole_runs(warehouse) if variant_of(run, record) in variants]
     return list(dict.fromkeys([*names, *related]))
 
 

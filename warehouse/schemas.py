@@ -63,4 +63,14 @@ SCHEMAS: dict[str, dict[str, str]] = {
     },
     "answers": {"step": "int32", "trial": "int64", "written": "string", "correct": "bool"},
     "films": {"step": "int32", "trial": "int64", "tick": "int16", "phase": "string", "pixels": "binary"},
+    "readouts": {
+        "step": "int32",
+        "tick": "int16",
+        "phase": "string",
+        "quantity": "string",
+        "n_trials": "int64",
+        "n_right": "int64",
+        "n_right_untrained": "int64",
+        "n_commonest": "int64",
+    },
 }

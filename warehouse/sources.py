@@ -110,7 +110,7 @@ class Sources:
         }
         for table in "scores", "trace", "guesses", "answers", "films":
             stored[table] = Source(SCORED, partial(self._run_files, table), SCHEMAS[table])
-        for table in "steps", "injections", "occupancy":
+        for table in "steps", "injections", "occupancy", "readouts":
             stored[table] = Source(_strings("run"), partial(self._run_files, table), SCHEMAS[table])
         return stored
 

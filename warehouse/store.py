@@ -15,7 +15,7 @@ from typing import Any, Literal, get_args
 from ..kernels.errors import GramgapError
 from .files import damaged, read_json, seal, sync, write_json, write_manifest
 
-FORMAT = 4
+FORMAT = 5
 MANIFEST = "manifest.json"
 LONGEST_NAME = 200  # bytes
 ID, NAME = re.compile(r"[0-9a-f]{20}"), re.compile(r"\w[\w.,=+@ -]*")

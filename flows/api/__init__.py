@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ...kernels.errors import GramgapError as GramgapError
+    from ...models.curriculum.network import Frames as Frames
+    from ...models.curriculum.network import Network as Network
+    from ...models.curriculum.retina import Retina as Retina
     from ...models.hashing import hash_rows as hash_rows
     from ...models.interface import Backbone as Backbone
     from ...models.interface import Batch as Batch
@@ -21,13 +24,13 @@ if TYPE_CHECKING:
     from ...models.table_optimizer import TableOptimizer as TableOptimizer
     from ...warehouse.ingestion.synthetic import MarkovSource as MarkovSource
     from ..config import configure as configure
-    from ..config import configure_curriculum as configure_curriculum
+    from ..curriculum_config import configure_curriculum as configure_curriculum
     from ..studies.corpora import builtin_corpus as builtin_corpus
-    from ..studies.curriculum import audit_state as audit_state
-    from ..studies.curriculum import curriculum as curriculum
-    from ..studies.curriculum import curriculum_name as curriculum_name
-    from ..studies.curriculum import self_checks as self_checks
-    from ..studies.curriculum import train_curriculum as train_curriculum
+    from ..studies.curriculum.auditing import audit_state as audit_state
+    from ..studies.curriculum.study import curriculum as curriculum
+    from ..studies.curriculum.study import curriculum_name as curriculum_name
+    from ..studies.curriculum.training import self_checks as self_checks
+    from ..studies.curriculum.training import train_curriculum as train_curriculum
     from ..studies.reports import charts as charts
     from ..studies.reports import report as report
     from ..sweep import read_sweep as read_sweep
@@ -76,7 +79,8 @@ _NAMES = {
     "...models.ngram_memory": "NgramMemory",
     "...models.table_optimizer": "TableOptimizer",
     "...warehouse.ingestion.synthetic": "MarkovSource",
-    "..config": "configure configure_curriculum",
+    "..config": "configure",
+    "..curriculum_config": "configure_curriculum",
     "..sweep": "read_sweep",
     "..studies.corpora": "builtin_corpus",
     ".corpora": "export_corpus ingest synthetic_corpus",
@@ -94,7 +98,11 @@ _NAMES = {
     ".importing": "import_losses",
     ".recorder": "Recorder",
     ".callback": "RecorderCallback",
-    "..studies.curriculum": "audit_state curriculum curriculum_name self_checks train_curriculum",
+    "...models.curriculum.network": "Frames Network",
+    "...models.curriculum.retina": "Retina",
+    "..studies.curriculum.auditing": "audit_state",
+    "..studies.curriculum.study": "curriculum curriculum_name",
+    "..studies.curriculum.training": "self_checks train_curriculum",
     ".sweeps": "sweep",
     ".upkeep": "remove verify",
 }

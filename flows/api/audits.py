@@ -50,7 +50,7 @@ def _audit_one(
     stored = warehouse.named("runs", run)
     require(stored["state"] == "finished", f"{run} is not finished. Repeat the command that trains it.")
     if stored["study"] == "curriculum":
-        from ..studies.curriculum import audit_state
+        from ..studies.curriculum.auditing import audit_state
 
         only_state = list(pathways or ["state"]) == ["state"] and list(modes) == ["zero"] and step is None
         require(only_state, "A curriculum has one audit: the pathway state, in mode zero, at the last step.")
@@ -126,7 +126,7 @@ def retrain(
         )
     runs, retrains = {}, []
     for more in range(seeds):
-        whole, stem = plan.seeded(settings.seed + more) if more else plan, seed_name(run, settings, more)
+        whole, stem = plan.seeded(settings.seed + more) if more else plan, seed_name(run, settings.seed, more)
         runs[stem] = whole
         for pathway in without:
             less = whole.without(*pathway.split("+"))

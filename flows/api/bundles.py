@@ -33,6 +33,8 @@ VIEWS = {
     "audits": "a pathway: how far val loss rises when it cannot be read",
     "benefits": "a run against its retraining without a pathway",
     "stages": "a criterion of the curriculum, with its accuracy",
+    "networks": "a network and a criterion, over the network's seeds",
+    "readouts": "a digit or carry at a tick: how well a linear map reads it from the state",
     "trials": "a trial of the curriculum, with what the network wrote",
     "learning_curves": "a criterion's accuracy on development trials at a step",
 }

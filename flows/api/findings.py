@@ -6,7 +6,7 @@ from ...queries.findings.curriculum import curriculum_finding
 from ...queries.findings.run import Finding, finding_of
 from ...queries.findings.standings import Standings
 from ...queries.leaks import leak_caveat
-from ...warehouse.relations import with_controls
+from ...warehouse.relations import with_controls, with_retrains
 from ...warehouse.store import Warehouse, WarehouseLike
 
 
@@ -17,7 +17,7 @@ def finding(*runs: str, keep_leaked: bool = False, warehouse: WarehouseLike = No
     database = Database(warehouse, with_controls(warehouse, runs), keep_leaked=keep_leaked)
     catalog = database.catalog
     if all(catalog.runs[name]["study"] == "curriculum" for name in runs):
-        return curriculum_finding(database, runs, {})
+        return curriculum_finding(Database(warehouse, with_retrains(warehouse, runs)), runs, {})
     for name in runs:
         require(bool(catalog.order(catalog.runs[name])), f"{name} has no corpus, so it has no rank.")
     if len(runs) == 1:

@@ -6,15 +6,26 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...warehouse.store import Warehouse, WarehouseLike
+from ..studies.curriculum.study import carry_out
 from ..studies.frequency import Study
 from ..studies.graph import IN_PROCESS, Runner
 from ..studies.jobs import MEMORY, jobs_within
 from ..studies.reports import report
-from ..sweep import Sweep
+from ..sweep import CurriculumSweep, Sweep
 from .queries import sql
 
 if TYPE_CHECKING:
     import polars as pl
+
+OF_MODELS = (
+    "select run, val_loss, gap, gap_low, gap_high, val_delta, val_delta_low, val_delta_high, leaks from "
+    "outcomes where is_last and run in $names order by list_position($names, run)"
+)
+OF_NETWORKS = (
+    "select run, seeds, parameters, seconds, dev_accuracy, count_if(passed)::int as criteria_passed from "
+    "networks where run in $names group by run, seeds, parameters, seconds, dev_accuracy "
+    "order by list_position($names, run)"
+)
 
 
 @dataclass(frozen=True)
@@ -25,7 +36,7 @@ class SweepResult:
 
 
 def sweep(
-    plan: Sweep,
+    plan: Sweep | CurriculumSweep,
     *,
     keep_leaked: bool = False,
     memory: str | int = MEMORY,
@@ -33,18 +44,14 @@ def sweep(
     warehouse: WarehouseLike = None,
 ) -> SweepResult:
     """What `gramgap sweep` does."""
-    study = Study(plan.name, plan.members, Warehouse(warehouse), keep_going=True)
-    failures = study.carry_out(runner, jobs_within(memory, runner.map))
+    if isinstance(plan, CurriculumSweep):
+        failures, query = carry_out(plan.members, runner, Warehouse(warehouse), keep_going=True), OF_NETWORKS
+    else:
+        study = Study(plan.name, plan.members, Warehouse(warehouse), keep_going=True)
+        failures, query = study.carry_out(runner, jobs_within(memory, runner.map)), OF_MODELS
     if not (names := [member.name for member in plan.members if member.name not in failures]):
         return SweepResult(None, None, failures)
-    table = sql(
-        "select run, val_loss, gap, gap_low, gap_high, val_delta, val_delta_low, val_delta_high, leaks from "
-        "outcomes where is_last and run in $names order by list_position($names, run)",
-        {"names": names},
-        runs=names,
-        keep_leaked=keep_leaked,
-        warehouse=warehouse,
-    )
+    table = sql(query, {"names": names}, runs=names, keep_leaked=keep_leaked, warehouse=warehouse)
     notices = [f"{name} failed, and is left out: {why}" for name, why in failures.items()]
     draw = partial(
         report, *names, sweep=plan.name, notices=notices, keep_leaked=keep_leaked, warehouse=warehouse

@@ -9,38 +9,47 @@ from typer import Option
 
 from ...kernels.errors import GramgapError
 from .. import api, progress
-from .options import NameOption, SetOption, WarehouseOption
+from .options import ConfigArgument, NameOption, SchedulerOption, SetOption, WarehouseOption
 from .output import conclude, show
 
 LADDER = (
     "select stage, criterion, threshold, accuracy, accuracy_low, accuracy_high, passed, wiped_accuracy, "
     "chance from stages"
 )
+OVER_SEEDS = "select stage, criterion, threshold, seeds, accuracy, worst, best, passed from networks"
 
 
 def curriculum(
-    preset: Annotated[str, Option(help="tiny or full.")] = "full",
+    config: ConfigArgument = None,
+    preset: Annotated[str | None, Option(help="tiny or full.", show_default="full")] = None,
     name: NameOption = None,
     set: SetOption = None,
+    seeds: Annotated[int, Option(help="How many seeds to train.")] = 1,
+    scheduler: SchedulerOption = None,
     warehouse: WarehouseOption = None,
 ) -> None:
     """Test a persistent state with arithmetic on a pixel screen."""
+    from ...warehouse.relations import with_retrains
     from ...warehouse.store import Warehouse, check_name
     from ..config import parse_pairs
     from ..orchestration.server import prefect_server
 
-    settings, root = api.configure_curriculum(preset, parse_pairs(set)), str(Warehouse(warehouse).root)
+    settings, store = api.configure_curriculum(preset, parse_pairs(set), file=config), Warehouse(warehouse)
     name = check_name(api.curriculum_name(settings) if name is None else name)
     with progress.shown(), prefect_server():
         from ..orchestration.conclusions import Conclusion
         from ..orchestration.runner import run_as_flow
 
         def concluded(report: Path) -> Conclusion:
-            ladder = api.sql(LADDER, runs=[name], warehouse=root)
-            return Conclusion({name: api.finding(name, warehouse=root)}, ladder, [report])
+            ladder = api.sql(OVER_SEEDS, runs=with_retrains(store, [name]), warehouse=store)
+            if ladder["seeds"].max() == 1:
+                ladder = api.sql(LADDER, runs=[name], warehouse=store)
+            return Conclusion({name: api.finding(name, warehouse=store)}, ladder, [report])
 
-        study = partial(api.curriculum, settings, name)
-        path, conclusion = run_as_flow("curriculum", name, study, concluded, root)
+        study = partial(api.curriculum, settings, name, seeds=seeds)
+        path, conclusion = run_as_flow(
+            "curriculum", name, study, concluded, str(store.root), scheduler, "steps"
+        )
     conclude(conclusion.headline, path, conclusion.findings[name].sentences)
 
 

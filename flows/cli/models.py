@@ -7,8 +7,8 @@ from typer import Argument, Option
 
 from .. import api, progress
 from .counting import parse_ids
-from .options import WarehouseOption
-from .study import ConfigArgument, CorpusOption, PresetOption, SetOption, changes_from
+from .options import ConfigArgument, WarehouseOption
+from .study import CorpusOption, PresetOption, SetOption, changes_from
 
 
 def check(

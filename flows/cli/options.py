@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from ...kernels.errors import GramgapError
 from .output import Format
@@ -22,6 +22,7 @@ SetOption = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Change one setting, as in --set train.epochs=2."),
 ]
+ConfigArgument = Annotated[Path | None, Argument(metavar="[CONFIG.toml]", help="Settings over the preset's.")]
 SchedulerOption = Annotated[
     str | None, Option(metavar="ADDRESS", help="A Dask scheduler whose workers share the warehouse's disk.")
 ]

@@ -8,7 +8,15 @@ from typer import Argument, Option
 
 from ...kernels.errors import GramgapError
 from .. import api, progress
-from .options import KeepLeakedOption, MemoryOption, NameOption, SchedulerOption, SetOption, WarehouseOption
+from .options import (
+    ConfigArgument,
+    KeepLeakedOption,
+    MemoryOption,
+    NameOption,
+    SchedulerOption,
+    SetOption,
+    WarehouseOption,
+)
 from .output import conclude_with
 
 if TYPE_CHECKING:
@@ -16,7 +24,6 @@ if TYPE_CHECKING:
     from ..api.sweeps import SweepResult
     from ..studies.training.estimate import Estimate
 
-ConfigArgument = Annotated[Path | None, Argument(metavar="[CONFIG.toml]", help="Settings over the preset's.")]
 PresetOption = Annotated[
     str | None, Option(help="tiny, demo, bare, blocks, dc or full.", show_default="demo")
 ]

@@ -15,9 +15,8 @@ def check_seeds(seeds: int) -> None:
     require(1 <= seeds <= MOST_SEEDS, f"--seeds must be from 1 to {MOST_SEEDS}, not {seeds}.")
 
 
-def seed_name(name: str, settings: Settings, more: int) -> str:
-    """Of the run whose seed is `more` past that of `settings`."""
-    return f"{name}-seed{settings.seed + more}" if more else name
+def seed_name(name: str, first_seed: int, more: int) -> str:
+    return f"{name}-seed{first_seed + more}" if more else name
 
 
 def over_seeds(
@@ -66,4 +65,4 @@ def over_seeds(
 
 def _seeded(name: str, settings: Settings, more: int) -> Member:
     seeded = replace(settings, seed=settings.seed + more, fork=None) if more else settings
-    return Member(seed_name(name, settings, more), seeded, first_seed=name)
+    return Member(seed_name(name, settings.seed, more), seeded, first_seed=name)

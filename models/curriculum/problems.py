@@ -55,15 +55,19 @@ class Calculation(NamedTuple):
 
     @property
     def carries(self) -> int:
-        """How many columns pass a carry or a borrow on, when it is worked on paper."""
-        count = carry = 0
+        return sum(self.column_carries)
+
+    @property
+    def column_carries(self) -> list[bool]:
+        """From the units up, whether each column passes a carry or a borrow on, when worked on paper."""
+        passed_on, carry = [], 0
         for total in self._column_totals():
             carry = (total + carry) // 10
-            count += carry != 0
-        return count
+            passed_on.append(carry != 0)
+        return passed_on
 
     def _column_totals(self) -> list[int]:
-        larger, smaller = (_digits(number) for number in sorted((self.left, self.right), reverse=True))
+        larger, smaller = (digits_of(number) for number in sorted((self.left, self.right), reverse=True))
         if self.operation != "*":
             return list(map(OPERATIONS[self.operation], larger, smaller))
         return [sum(larger[i] * smaller[k - i] for i in range(k + 1)) for k in range(MAX_ANSWER)]
@@ -72,7 +76,8 @@ class Calculation(NamedTuple):
 Problem = Copy | Calculation
 
 
-def _digits(number: int) -> list[int]:
+def digits_of(number: int) -> list[int]:
+    """The units first."""
     return [number // 10**place % 10 for place in range(MAX_ANSWER)]
 
 

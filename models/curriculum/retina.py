@@ -7,9 +7,11 @@ from torch import Tensor, nn
 
 from ...kernels.compiled import kernel
 from .glyphs import SLOT
+from .network import Frames
 from .screen import unpack
 from .stages import SLOTS
 
+GLIMPSE = 24
 _HIDDEN = 64
 _MAX_SALIENCE = 12.0  # bounded, so that its exponential neither overflows nor vanishes
 
@@ -17,7 +19,7 @@ _MAX_SALIENCE = 12.0  # bounded, so that its exponential neither overflows nor v
 class Retina(nn.Module):
     """One encoder reads each of the 16 slots, both channels at once; learned attention pools them."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int = GLIMPSE) -> None:
         super().__init__()
         # Without biases an empty slot encodes to zero, and does not dilute the others.
         self.encoder = nn.Sequential(
@@ -26,15 +28,16 @@ class Retina(nn.Module):
             nn.Linear(_HIDDEN, width + 1, bias=False),
         )
 
-    def forward(self, frames: np.ndarray) -> Tensor:
-        """(tick, trial, 2, 32, SLOTS) packed pixels -> (tick, trial, width)."""
+    def forward(self, frames: Frames) -> Tensor:
+        """(trial, width) of one tick's frames, or (tick, trial, width) of a film."""
+        packed = frames.packed
         # A batch has some 50,000 slots but a few hundred different ones, and each is encoded once.
-        patches, which = distinct_patches(frames.reshape(-1, *frames.shape[2:]))
+        patches, which = distinct_patches(packed.reshape(-1, *packed.shape[-3:]))
         encoded = self.encoder(torch.from_numpy(unpack(patches)).float())
         salience, codes = encoded[:, :1], encoded[:, 1:]
         weights = (_MAX_SALIENCE * (salience / _MAX_SALIENCE).tanh()).exp()
         pooled = F.embedding_bag(torch.from_numpy(which), weights * codes, mode="sum")
-        return F.rms_norm(pooled, pooled.shape[1:], eps=1e-6).unflatten(0, frames.shape[:2])
+        return F.rms_norm(pooled, pooled.shape[1:], eps=1e-6).unflatten(0, packed.shape[:-3])
 
 
 @kernel()

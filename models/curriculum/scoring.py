@@ -6,7 +6,7 @@ from itertools import groupby
 import numpy as np
 import torch
 
-from .network import Network
+from .network import Frames, Network
 from .screen import MAX_WRITING, Script
 from .stages import Trial
 
@@ -23,6 +23,7 @@ class Scores:
 
 
 def score(network: Network, trials: list[Trial], *, wipe_in_silence: bool = False) -> Scores:
+    network.eval()
     # A batch lasts as long as its longest trial, and trials of one criterion are of like lengths.
     alike = [list(group) for _, group in groupby(trials, lambda trial: trial.criterion)]
     batches = [
@@ -38,15 +39,15 @@ def _run_freely(network: Network, script: Script, wipe: bool) -> tuple[np.ndarra
     losses = np.zeros(written.shape, np.float32)
     state = network.initial_state(len(written))
     for tick in range(script.writing_starts.max() + MAX_WRITING):
-        logits, state, _ = network(script.film(written, range(tick, tick + 1)), state)
+        logits, state = network(Frames(script.film(written, range(tick, tick + 1))[0]), state)
         if wipe:
-            for part in state:
-                part[script.silent(tick)] = 0
+            silent = torch.from_numpy(np.flatnonzero(script.silent(tick)))
+            state = tuple(part.index_fill(0, silent, 0) for part in state)
 
         indices = tick - script.writing_starts
         (trials,) = np.nonzero((indices >= 0) & (indices < MAX_WRITING))
         at = trials, indices[trials]
-        log_probabilities = logits[0].log_softmax(-1).numpy()
+        log_probabilities = logits.float().log_softmax(-1).numpy()
         written[at] = log_probabilities[trials].argmax(-1)
         losses[at] = -log_probabilities[trials, script.answers[at]]
 

@@ -2,35 +2,38 @@
 
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Literal, get_args
+from typing import Literal
 
 from ...kernels.errors import GramgapError
+from ..designs import Part
 
-NetworkName = Literal["stack", "lstm"]
+OptimizerName = Literal["soap", "adamw", "muon"]
 STAGES = 5
+STACK = Part("stack", kind="networks")
 
 
 @dataclass(frozen=True)
 class CurriculumSettings:
-    network: NetworkName = "stack"
+    network: Part = STACK
     seed: int = 0
     stage_steps: tuple[int, ...] = (200, 100, 200, 1500, 10_000)
     batch_size: int = 128
     replay: float = 0.125  # the share of a batch drawn from earlier stages
+    optimizer: OptimizerName = "soap"
     learning_rate: float = 3e-3
+    weight_decay: float = 0.01
     dev_every: int = 250
     dev_trials: int = 500  # for each criterion
     test_trials: int = 5000
 
     def __post_init__(self) -> None:
-        networks = get_args(NetworkName)
-        self._require("network", self.network in networks, " or ".join(networks))
         self._require("seed", 0 <= self.seed < 2**63, "a whole number from 0 to 2^63 - 1")
         one_each = len(self.stage_steps) == STAGES and min(self.stage_steps) >= 1
         self._require("stage_steps", one_each, f"{STAGES} positive numbers, one for each stage")
         self._require("replay", 0 <= self.replay < 1, "a share from 0 up to, but not including, 1")
         for name in ("batch_size", "learning_rate", "dev_every", "dev_trials", "test_trials"):
             self._require(name, getattr(self, name) > 0, "a positive number")
+        self._require("weight_decay", 0 <= self.weight_decay <= 10, "a number from 0 to 10")
         whole_trials = self.replay == 0 or 0 < self.replayed_trials < self.batch_size
         self._require("replay", whole_trials, "0, or a share that splits the batch into two parts")
 

@@ -1,7 +1,7 @@
 """One network, trained through the five stages in turn."""
 
-import copy
 import math
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from random import Random
@@ -12,11 +12,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...kernels.errors import GramgapError
-from .network import build_network
+from .network import Frames, Response, build_network
+from .optimizer import Optimizer
 from .scoring import Scores, score
 from .screen import Script
 from .settings import CurriculumSettings
-from .soap import Soap
 from .stages import CRITERIA, Trial, draw_trial, held_out_trials
 
 _WARMUP_STEPS = 30
@@ -30,6 +30,7 @@ class Step:
     stage: int
     loss: float  # of the batch being trained on, which sees the right answers drawn back
     dev: Scores | None  # of the trainer's `dev_trials`, at the steps where they are scored
+    seconds: float  # of training alone
 
 
 def training_trials(settings: CurriculumSettings, step: int) -> list[Trial]:
@@ -49,21 +50,24 @@ class CurriculumTrainer:
         self.settings = settings
         self.dev_trials = held_out_trials("dev", settings.dev_trials)
         self.network = build_network(settings.network, settings.seed)
-        self.chosen = copy.deepcopy(self.network)
+        self.chosen = build_network(settings.network, settings.seed)
         self.step = self.chosen_step = 0
         self._chosen_merit = (-math.inf, -math.inf)
-        self._optimizer = Soap(self.network.parameters())
+        self._optimizer = Optimizer(self.network.parameters(), settings.optimizer, settings.weight_decay)
         self._modules = nn.ModuleDict(
-            {"network": self.network, "chosen": self.chosen, "soap": self._optimizer}
+            {"network": self.network, "chosen": self.chosen, "optimizer": self._optimizer}
         )
 
     def events(self) -> Iterator[Step]:
         settings = self.settings
         while self.step < settings.steps:
+            began = time.perf_counter()
             loss = self._learn(self.step + 1)
+            seconds = time.perf_counter() - began
             self.step += 1
             due = self.step % settings.dev_every == 0 or self.step in settings.stage_ends
-            yield Step(self.step, settings.stage_at(self.step), loss, self._score_dev() if due else None)
+            dev = self._score_dev() if due else None
+            yield Step(self.step, settings.stage_at(self.step), loss, dev, seconds)
 
     def catch_up(self) -> Iterator[Step]:
         """It never runs ahead of its events."""
@@ -83,7 +87,10 @@ class CurriculumTrainer:
 
     def _learn(self, step: int) -> float:
         script = Script.of(training_trials(self.settings, step))
-        response = self.network(script.film(), self.network.initial_state(self.settings.batch_size))
+        with torch.random.fork_rng(devices=[]):  # so that dropout is the same in a resumed run
+            torch.default_generator.manual_seed(Random(f"noise {self.settings.seed} {step}").getrandbits(63))
+            state = self.network.train().initial_state(self.settings.batch_size)
+            response = Response(*self.network.watch(Frames(script.film()), state))
         ticks, trials, characters = (torch.from_numpy(array).long() for array in script.supervision())
         loss = F.cross_entropy(response.logits[ticks, trials], characters)
 

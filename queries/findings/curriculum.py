@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
+from ...warehouse.outdated import curriculum_config
 from ...warehouse.store import Artefact
 from ..database import Database
 from ..wording import listed, signed
+from .networks import Seeded, networks_of
 from .run import Finding
 
 # What it takes every criterion of these stages to show.
@@ -15,15 +17,17 @@ ABILITIES = {
     "hold what a cleared screen showed": [2, 3],
     "compute with what it holds": [4, 5],
 }
+OPTIMIZERS = {"soap": "SOAP", "adamw": "AdamW", "muon": "Muon"}
 RELIANCE = {"relied on": "so it relies on its state", "harmful": "so its state does it harm"}
 
 
 def curriculum_finding(database: Database, runs: Sequence[str], labels: Mapping[str, str]) -> Finding:
     sentences, remarks = [], ["A pass verifies a mechanism on a pixel screen. It gives no language ability."]
-    for run in runs:
+    for network in networks_of(database, runs):
+        run = network.run
         stored, name = database.catalog.runs[run], labels.get(run, run)
-        if len(stages := database.frame("from stages where run = ?", [run])):
-            sentences.append(_what_passed(name, stages))
+        if network.seeds:
+            sentences.append(_what_passed(name, network))
         query = "select delta, delta_low, delta_high, verdict from audits where run = ?"
         for *interval, verdict in database.frame(query, [run]).iter_rows():
             sentences.append(_reliance(name, stored, signed(*interval, unit=" nats"), verdict))
@@ -35,13 +39,15 @@ def curriculum_finding(database: Database, runs: Sequence[str], labels: Mapping[
     return Finding(sentences, remarks)
 
 
-def _what_passed(name: str, stages: pl.DataFrame) -> str:
-    """`stages` are one run's rows of that view."""
-    failed = stages.filter(~pl.col("passed"))
-    sentences = [f"{name} passes {len(stages) - len(failed)} of {len(stages)} criteria."]
+def _what_passed(name: str, network: Seeded) -> str:
+    """A criterion is passed only if every seed passes it."""
+    criteria, seeds = network.criteria, network.seeds
+    failed = criteria.filter(~pl.col("passed"))
+    on_seeds = f"on each of {seeds} seeds" if seeds > 1 else "on one seed"
+    sentences = [f"{name} passes {len(criteria) - len(failed)} of {len(criteria)} criteria, {on_seeds}."]
     failures = [
-        f"stage {stage}, {criterion}, at {accuracy:.1%}"
-        for stage, criterion, accuracy in failed["stage", "criterion", "accuracy"].iter_rows()
+        f"stage {stage}, {criterion}, at {spread(worst, best)}"
+        for stage, criterion, worst, best in failed["stage", "criterion", "worst", "best"].iter_rows()
     ]
     if failures:
         sentences.append(f"It fails {'; '.join(failures)}.")
@@ -53,6 +59,11 @@ def _what_passed(name: str, stages: pl.DataFrame) -> str:
     return " ".join(sentences)
 
 
+def spread(worst: float, best: float) -> str:
+    """Of an accuracy over seeds."""
+    return " to ".join(dict.fromkeys([f"{worst:.1%}", f"{best:.1%}"]))
+
+
 def _reliance(name: str, run: Artefact, change: str, verdict: str) -> str:
     """The audit is stored under the last step, but it is of the network that was chosen."""
     network = f"{name}'s network" + (
@@ -62,15 +73,22 @@ def _reliance(name: str, run: Artefact, change: str, verdict: str) -> str:
     return f"With the state of {network} set to zero in silence, its loss changes by {change}, {reading}."
 
 
-def curriculum_methods(run: Artefact) -> str:
-    config = run["config"]
+def network_name(use: str) -> str:
+    """A user's class, without the path of its file."""
+    return use.rpartition(":")[2]
+
+
+def curriculum_methods(run: Artefact, seeds: Sequence[int]) -> str:
+    config = curriculum_config(run)
+    seeded = f"seed{'s' * (len(seeds) > 1)} {listed([str(seed) for seed in sorted(seeds)])}"
     size = f" of {run['parameters']:,} parameters" if "parameters" in run.manifest else ""
     steps = listed([f"{each:,}" for each in config["stage_steps"]])
     return (
-        f"We trained the recurrent network “{config['network']}”{size} on five stages of arithmetic on a "
-        f"pixel screen, for {steps} steps of {config['batch_size']} trials, at a learning rate of "
-        f"{config['learning_rate']:g} and with seed {config['seed']}. A problem appears one character a "
-        "tick, the screen is cleared, and the network writes its answer one character a tick. The network is "
+        f"We trained the stateful network “{network_name(config['network'])}”{size} on five stages of "
+        f"arithmetic on a pixel screen, for {steps} steps of {config['batch_size']} trials, with "
+        f"{OPTIMIZERS[config['optimizer']]} at a learning rate of {config['learning_rate']:g} and with "
+        f"{seeded}. A problem appears one character a tick, the screen is cleared, and the network writes "
+        "its answer one character a tick. The network is "
         f"chosen on {config['dev_trials']:,} development trials for each criterion, and scored once on "
         f"{config['test_trials']:,} held-out trials for each: whole answers, free-running, with 95% Wilson "
         f"intervals. Pass marks were fixed before any training. We used gramgap {run['version']}."

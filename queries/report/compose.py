@@ -80,7 +80,7 @@ def compose(
         elif models:
             add_methods(page, database, models[0])
         if curricula:
-            add_curriculum(page, database, curricula)
+            add_curriculum(page, looking_at(with_retrains(warehouse, curricula)), curricula)
     return page
 
 

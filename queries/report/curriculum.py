@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from ..database import Database
-from ..findings.curriculum import curriculum_finding, curriculum_methods
+from ..findings.curriculum import curriculum_finding, curriculum_methods, network_name, spread
+from ..findings.networks import Seeded, networks_of
 from . import facts
 from .figure import NO_AXIS, Figure
 from .marks import (
@@ -26,19 +27,26 @@ from .marks import (
 )
 from .page import Page
 from .parts import Film, Quotation, Table
+from .readouts import readout_figures
 from .theme import GREEN, INK, PALETTE, RED
 
+MOST_READ_OUT = 4  # networks; the view `readouts` has them all
 SCREEN = 2, 32, 128
 NAMED = "stage || '. ' || criterion as name"
 INTERVAL = ["accuracy", "accuracy_low", "accuracy_high", "n_trials"]
 
 
 def add_curriculum(page: Page, database: Database, runs: Sequence[str]) -> None:
-    """The ladder is of every run; the rest is of the first."""
-    run, stored = runs[0], database.catalog.runs[runs[0]]
+    """The ladder and the readouts are of every network, and the rest is of the first run.
+
+    The database holds the runs' other seeds too.
+    """
+    run, stored, networks = runs[0], database.catalog.runs[runs[0]], networks_of(database, runs)
+    network_of = {each: network.run for network in networks for each in network.runs}
     stages = database.frame(
-        f"select *, {NAMED}, if(passed, 'passed', 'failed') as result from stages where run in ?",
-        [list(runs)],
+        f"select stages.*, seed, {NAMED}, if(passed, 'passed', 'failed') as result from stages "
+        "join runs using (run) where run in $runs order by list_position($runs, run), name",
+        {"runs": list(network_of)},
     )
     finding = curriculum_finding(database, runs, page.labels)
     page.findings += finding.sentences
@@ -55,12 +63,14 @@ def add_curriculum(page: Page, database: Database, runs: Sequence[str]) -> None:
             f"One network is scored on every stage, so forgetting shows.{which} Accuracy is "
             "whole-answer and free-running. Stage 1 holds out renderings, that is slot and shift "
             "combinations: a class never seen could not be named.",
-            _ladder(page, stages, chosen if len(runs) == 1 else None),
+            _ladder(page, stages, network_of, chosen if len(network_of) == 1 else None),
+            _side_by_side(page, networks),
             Table(
                 "Criteria",
-                table if len(runs) > 1 else table.drop("run"),
+                table if len(network_of) > 1 else table.drop("run"),
                 "Wiped accuracy is with the state zeroed in silence; chance is always writing the "
                 "commonest answer. Stage 1 has no silence.",
+                folded=len(network_of) > 1,
             ),
         )
     curves = database.frame(
@@ -78,11 +88,16 @@ def add_curriculum(page: Page, database: Database, runs: Sequence[str]) -> None:
         ),
     )
     page.add("Reliance", run, _reliance(database, run, chosen))
+    for number, network in enumerate(networks[:MOST_READ_OUT], 1):
+        step = database.catalog.runs[network.run].manifest.get("chosen_step")
+        figures = readout_figures(database, network.run, step, f"-{number}" if number > 1 else "")
+        page.add("What the state holds", network.run, *figures)
     page.add("Trials", run, *_films(database, run))
-    page.add("Methods", run, Quotation(curriculum_methods(stored)))
+    seeds = [database.catalog.runs[each]["seed"] for each in networks[0].runs]
+    page.add("Methods", run, Quotation(curriculum_methods(stored, seeds)))
     distance = stored["glyph_distance"]
     glyphs = (
-        "Each check reads the pixels back, and must catch every fault planted for it. Glyphs differ by at "
+        "Each check must also catch every fault planted for it. Glyphs differ by at "
         f"least {distance['minimum']} pixels, and by {distance['median']:g} at the median."
     )
     page.add(
@@ -94,9 +109,9 @@ def add_curriculum(page: Page, database: Database, runs: Sequence[str]) -> None:
     )
 
 
-def _ladder(page: Page, stages: pl.DataFrame, step: int | None) -> Figure:
-    """One run's points say whether it passed. Those of several say which run they are."""
-    rows = stages.with_columns(pl.col("run").replace(dict(page.labels)))
+def _ladder(page: Page, stages: pl.DataFrame, network_of: dict[str, str], step: int | None) -> Figure:
+    """A point is a seed. One network's say whether they passed. Those of several say which they are."""
+    rows = stages.with_columns(pl.col("run").replace(network_of).replace(dict(page.labels)))
     runs = levels(rows, "run")
     colour = (
         coloured("run", runs) if runs[1:] else coloured_as("result", rows, {"passed": GREEN, "failed": RED})
@@ -118,12 +133,39 @@ def _ladder(page: Page, stages: pl.DataFrame, step: int | None) -> Figure:
         "Accuracy against the pass marks",
         rows,
         chart,
-        ["run", "name", "result", "threshold", *INTERVAL],
-        "Upright marks are the thresholds, fixed before any training. Lines are 95% Wilson intervals.",
+        ["run", "seed", "name", "result", "threshold", *INTERVAL],
+        "Upright marks are the thresholds, fixed before any training. A point is one seed, and its line a "
+        "95% Wilson interval.",
         step=step,
         margin=NO_AXIS,
         leads=True,
     )
+
+
+def _side_by_side(page: Page, networks: list[Seeded]) -> Table:
+    rows = [
+        {
+            "run": page.labels.get(each.run, each.run),
+            "network": network_name(first["network"]),
+            "seeds": each.seeds,
+            "parameters": first["parameters"],
+            "seconds": first["seconds"] and round(first["seconds"]),
+            "dev_accuracy": first["dev_accuracy"],
+            "criteria_passed": each.criteria["passed"].sum(),
+            **{
+                f"{row['stage']}. {row['criterion']}": spread(row["worst"], row["best"])
+                for row in each.criteria.iter_rows(named=True)
+            },
+        }
+        for each in networks
+        for first in each.criteria.head(1).iter_rows(named=True)
+    ]
+    caption = (
+        "Seconds are of training one seed, less its scoring. Each criterion has the range of its seeds, "
+        "and is passed only if all pass. Choose between networks by dev accuracy, so that the rest stays "
+        "held out."
+    )
+    return Table("Networks", pl.DataFrame(rows, infer_schema_length=None), caption)
 
 
 def _curves(rows: pl.DataFrame, stage_steps: list[int], colours: dict[str, str]) -> Figure | None:

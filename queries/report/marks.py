@@ -101,13 +101,14 @@ def whiskers(base: alt.Chart, rows: pl.DataFrame, value: str, **style: Any) -> l
     return [rule] if rows[f"{value}_low"].count() else []
 
 
-def _dashed(rows: list[dict[str, int]]) -> alt.Chart:
+def _dashed(rows: list[dict[str, float]]) -> alt.Chart:
     rule = alt.Chart(alt.InlineData(values=rows)).mark_rule(color=GREY, strokeDash=[4, 3])
     return rule.encode(tooltip=alt.value(None))
 
 
-def borders(*steps: int) -> alt.Chart:
-    return _dashed([{"step": step} for step in steps]).encode(STEP)
+def borders(*places: float, along: alt.X = STEP) -> alt.Chart:
+    field = str(along.shorthand).partition(":")[0]
+    return _dashed([{field: place} for place in places]).encode(along)
 
 
 def around_zero(*layers: Any, channel: str = "y") -> Any:

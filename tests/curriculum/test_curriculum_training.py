@@ -8,10 +8,11 @@ import pytest
 import safetensors.torch
 import torch
 
+from gramgap.flows import api
 from gramgap.kernels.errors import GramgapError
 from gramgap.models.curriculum.checks import read_row
 from gramgap.models.curriculum.glyphs import CHARACTERS, decode
-from gramgap.models.curriculum.network import Network, Response, build_network
+from gramgap.models.curriculum.network import Frames, Network, build_network
 from gramgap.models.curriculum.problems import Copy
 from gramgap.models.curriculum.retina import distinct_patches
 from gramgap.models.curriculum.scoring import score
@@ -19,8 +20,13 @@ from gramgap.models.curriculum.screen import OUTPUT, Script, unpack
 from gramgap.models.curriculum.settings import CurriculumSettings
 from gramgap.models.curriculum.stages import HOLD_NUMBER, Trial, held_out_trials
 from gramgap.models.curriculum.trainer import CurriculumTrainer
+from gramgap.models.designs import built_in
 
 BRIEF = CurriculumSettings(stage_steps=(8, 8, 8, 8, 12), batch_size=8, dev_every=100, dev_trials=1)
+
+
+def part(name):
+    return api.configure_curriculum(changes={"network": name}).network
 
 
 def test_distinct_patches_lose_no_pixel():
@@ -33,16 +39,16 @@ def test_distinct_patches_lose_no_pixel():
     assert len(patches) == len(np.unique(slots.reshape(-1, 32), axis=0))
 
 
-@pytest.mark.parametrize("name", ["stack", "lstm"])
+@pytest.mark.parametrize("name", built_in("networks"))
 @torch.no_grad()
 def test_a_whole_film_gives_what_one_frame_a_tick_does(name):
-    network, film = build_network(name, seed=0), Script.of(held_out_trials("dev", 2)).film()
+    network, film = build_network(part(name), seed=0), Frames(Script.of(held_out_trials("dev", 2)).film())
     for weight in network.parameters():
         weight += 0.1 * torch.randn(weight.shape, generator=torch.Generator().manual_seed(0))
-    state = network.initial_state(film.shape[1])
-    for frame, expected in zip(film, network(film, state).logits, strict=True):
-        logits, state, _ = network(frame[None], state)
-        torch.testing.assert_close(logits[0], expected, atol=1e-3, rtol=1e-3)
+    state = network.initial_state(len(film[0]))
+    for tick, expected in enumerate(network.watch(film, state).logits):
+        logits, state = network(film[tick], state)
+        torch.testing.assert_close(logits, expected, atol=1e-3, rtol=1e-3)
 
 
 class Counter(Network):
@@ -52,9 +58,9 @@ class Counter(Network):
         return ()
 
     def forward(self, frames, state):
-        last = [read_row(frame, OUTPUT).strip()[-1:] for frame in unpack(frames[0])]
+        last = [read_row(frame, OUTPUT).strip()[-1:] for frame in unpack(frames.packed)]
         ids = [CHARACTERS.index({"": "1", "1": "2", "2": "3"}.get(character, " ")) for character in last]
-        return Response(torch.eye(len(CHARACTERS))[ids][None], state, torch.zeros(()))
+        return torch.eye(len(CHARACTERS))[ids], state
 
 
 def test_scoring_is_free_running_and_whole_answer():
@@ -79,9 +85,9 @@ def test_early_stages_are_learned_and_live_in_the_state():
     assert wiped.correct[100:].mean() < 0.1
 
 
-@pytest.mark.parametrize("name", ["stack", "lstm"])
+@pytest.mark.parametrize("name", built_in("networks"))
 def test_a_resumed_run_is_bit_identical(name):
-    settings = replace(BRIEF, network=name)
+    settings = replace(BRIEF, network=part(name))
     whole, resumed = CurriculumTrainer(settings), CurriculumTrainer(settings)
     events = whole.events()
     for _ in islice(events, 23):  # past the optimiser's first change of basis
@@ -99,7 +105,7 @@ def test_scoring_changes_nothing_in_training():
 
 
 def test_the_chosen_network_is_the_best_on_dev():
-    trainer, dev = CurriculumTrainer(replace(BRIEF, network="lstm")), {}
+    trainer, dev = CurriculumTrainer(replace(BRIEF, network=part("lstm"))), {}
     for event in trainer.events():
         dev |= {event.step: event.dev} if event.dev else {}
         if event.step == BRIEF.steps - 1:  # from here on it writes only "=", so the last is not the best
@@ -116,7 +122,7 @@ def test_divergence_is_an_error():
 
 @pytest.mark.parametrize(
     "change",
-    [{"network": "gru"}, {"stage_steps": (1, 2)}, {"replay": 1.0}, {"replay": 1e-4}, {"batch_size": 0}],
+    [{"weight_decay": -1}, {"stage_steps": (1, 2)}, {"replay": 1.0}, {"replay": 1e-4}, {"batch_size": 0}],
 )
 def test_bad_settings_are_refused_by_name(change):
     with pytest.raises(GramgapError, match=f"{next(iter(change))} cannot be"):

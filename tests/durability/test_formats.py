@@ -134,6 +134,15 @@ def test_what_format_2_leaves_alone_is_reused(old, tmp_path):
     assert {run.id: run["files"] for run in old.all("runs")} == before
 
 
+def test_a_curriculum_of_format_4_joins_its_new_seeds(tmp_path):
+    root = unpacked(4, tmp_path)
+    brief = {"stage_steps": [2] * 5, "batch_size": 8, "dev_trials": 1, "test_trials": 2}
+    for name, seed in ("ladder", 0), ("another", 1):
+        api.train_curriculum(api.configure_curriculum("tiny", brief | {"seed": seed}), name, warehouse=root)
+    assert api.sql("select distinct run, seeds from networks", warehouse=root).rows() == [("ladder", 2)]
+    assert "on each of 2 seeds" in api.report("ladder", warehouse=root).read_text(encoding="utf-8")
+
+
 def test_a_control_that_format_1_recorded_pairs_with_a_new_run(old):
     with api.Recorder("new", "small", control="recorded") as recorder:
         rows = Corpus.open(old, "small").val.tokens.reshape(-1, 8)[:24]

@@ -5,13 +5,13 @@ import os
 import shutil
 import subprocess
 import sys
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
 from support import ROOT, plan_of, small
 
-from gramgap.flows import api
+from gramgap.flows import api, curriculum_config
 from gramgap.flows.config import as_config, with_changes
 from gramgap.models import identity, runtime
 from gramgap.models.changes import changes
@@ -50,7 +50,7 @@ def test_seeded_losses_are_those_of_the_declared_version(store, case):
     assert found == pytest.approx(pinned.get(case), abs=2e-5), f"{MOVED}{json.dumps({case: found})}"
 
 
-@pytest.mark.parametrize("network", ["stack", "lstm"])
+@pytest.mark.parametrize("network", built_in("networks"))
 def test_the_curriculum_s_losses_are_those_of_its_declared_version(store, network):
     brief = {"network": network, "stage_steps": [1] * 5, "batch_size": 8, "dev_trials": 1, "test_trials": 1}
     api.train_curriculum(api.configure_curriculum("tiny", brief), "a")
@@ -67,7 +67,7 @@ def test_no_default_has_changed_its_meaning():
     """A setting at its default is not in the key, so another default needs another version."""
     for name, settings in (
         ("settings", as_config(every_memory())),
-        ("curriculum settings", asdict(CurriculumSettings())),
+        ("curriculum settings", curriculum_config.as_config(CurriculumSettings())),
     ):
         assert PINS[name].items() <= dict(dotted(json.loads(json.dumps(settings)))).items()
 

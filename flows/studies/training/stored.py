@@ -22,12 +22,12 @@ from .plan import Plan
 def stored_plan(warehouse: Warehouse, name: str) -> Plan:
     run = warehouse.named("runs", name)
     require(run["study"] == "frequency", f"{name} was not trained by `gramgap run`, so it has no model here.")
-    settings = from_config(run["config"], partial(_same_code, warehouse, name))
+    settings = from_config(run["config"], partial(same_code, warehouse, name))
     data = RunData(warehouse, data_settings(settings), Corpus.of_run(warehouse, name))
     return Plan(settings, data, run["runtime"]["precision"])
 
 
-def _same_code(warehouse: Warehouse, name: str, section: str, use: str, kind: Kind) -> Part:
+def same_code(warehouse: Warehouse, name: str, section: str, use: str, kind: Kind) -> Part:
     """A warehouse may be a stranger's, so nothing that it names is run until it is known to be unchanged."""
     use = warehouse.record("runs", name).get("uses", {}).get(section, use)
     try:

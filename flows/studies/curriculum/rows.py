@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...models.curriculum.glyphs import decode
-from ...models.curriculum.problems import Calculation
-from ...models.curriculum.scoring import Scores
-from ...models.curriculum.screen import Script, unpack
-from ...models.curriculum.stages import Trial
-from ...warehouse.rows import Columns
-from ...warehouse.samples import store_trials
-from ...warehouse.store import Artefact, Warehouse
+from ....models.curriculum.glyphs import decode
+from ....models.curriculum.problems import Calculation
+from ....models.curriculum.scoring import Scores
+from ....models.curriculum.screen import Script, unpack
+from ....models.curriculum.stages import Trial
+from ....warehouse.rows import Columns
+from ....warehouse.samples import store_trials
+from ....warehouse.store import Artefact, Warehouse
 
 FILMED = {True: 1, False: 2}  # for each criterion: right answers, and wrong ones
 

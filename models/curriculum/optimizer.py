@@ -1,7 +1,8 @@
-"""SOAP: Adam, run in the eigenbases of each weight matrix's gradient covariances.
+"""The curriculum's optimisers. Each turns a weight's gradient into a direction of about Adam's size.
 
-These networks are small enough for it to cost little, and it learns in a few thousand steps the
-tables and carries on which Adam stalls.
+SOAP is Adam, run in the eigenbases of each weight matrix's gradient covariances. These networks are small
+enough for it to cost little, and it learns in a few thousand steps the tables and carries on which Adam
+stalls.
 """
 
 from collections.abc import Iterable
@@ -9,25 +10,44 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+from ..muon import MOMENTUM, orthogonalised
+from .settings import OptimizerName
+
 _BETA1, _BETA2 = 0.9, 0.98
-_WEIGHT_DECAY = 0.01
 _STEPS_PER_BASIS = 20
 _LONGEST_ROTATED_SIDE = 320
+_USUAL_ADAM_STRIDE = 0.2  # root mean square
 
 
-class Soap(nn.Module):
+class Optimizer(nn.Module):
     """A module, so that `state_dict` gives its whole state as flat tensors."""
 
-    def __init__(self, weights: Iterable[Tensor]) -> None:
+    def __init__(self, weights: Iterable[Tensor], name: OptimizerName, weight_decay: float) -> None:
         super().__init__()
-        self.weights = list(weights)
-        self.moments = nn.ModuleList(_Moments(weight) for weight in self.weights)
+        self.weights, self.weight_decay = list(weights), weight_decay
+        self.moments = nn.ModuleList(
+            _Momentum(weight) if name == "muon" and weight.ndim == 2 else _Moments(weight, name == "soap")
+            for weight in self.weights
+        )
 
     @torch.no_grad()
     def update(self, step: int, learning_rate: float) -> None:
         for weight, moments in zip(self.weights, self.moments, strict=True):
-            weight.mul_(1 - learning_rate * _WEIGHT_DECAY)
-            weight.sub_(moments(weight.grad, step), alpha=learning_rate)
+            if weight.grad is not None:
+                weight.mul_(1 - learning_rate * self.weight_decay)
+                weight.sub_(moments(weight.grad, step), alpha=learning_rate)
+
+
+class _Momentum(nn.Module):
+    """Muon's, for one matrix."""
+
+    def __init__(self, weight: Tensor) -> None:
+        super().__init__()
+        self.mean = nn.Buffer(torch.zeros_like(weight))
+
+    def forward(self, gradient: Tensor, step: int) -> Tensor:
+        ahead = gradient.lerp(self.mean.lerp_(gradient, 1 - MOMENTUM), MOMENTUM)
+        return orthogonalised(ahead[None])[0] * _USUAL_ADAM_STRIDE * max(gradient.shape) ** 0.5
 
 
 class _Basis(nn.Module):
@@ -57,11 +77,11 @@ class _Basis(nn.Module):
 
 
 class _Moments(nn.Module):
-    """Adam's two moments for one weight, kept in the rotated space."""
+    """Adam's two moments for one weight, kept in the rotated space. With no bases it is plain Adam."""
 
-    def __init__(self, weight: Tensor) -> None:
+    def __init__(self, weight: Tensor, rotates: bool) -> None:
         super().__init__()
-        sides = enumerate(weight.shape) if weight.ndim == 2 else ()
+        sides = enumerate(weight.shape) if rotates and weight.ndim == 2 else ()
         self.bases = [_Basis(axis, size) for axis, size in sides if 1 < size <= _LONGEST_ROTATED_SIDE]
         self.sides = nn.ModuleList(self.bases)
         self.mean = nn.Buffer(torch.zeros_like(weight))

@@ -1,0 +1,1 @@
+"""Arithmetic on a pixel screen: a five-stage test of persistent state."""

@@ -1,0 +1,1 @@
+"""The curriculum's built-in networks, one to a file."""

@@ -1,0 +1,140 @@
+"""A network that is told nothing of the task: attention over its own past, on clocks that it learns.
+
+At every tick the same layers read the glimpse and their past. A gate decides how much of the tick is
+remembered. Each head has a clock, which the tick advances by a learned amount, and attends by how far that
+clock has moved since. So a head can learn to count whichever ticks matter to it, and to ignore the rest.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ...kernels.errors import require
+from ..curriculum.gate import Gate, indecision
+from ..curriculum.glyphs import CHARACTERS
+from ..curriculum.network import Frames, Network, Response, State
+from ..curriculum.retina import GLIMPSE, Retina
+from ..sections import Section, within
+
+_OVERSHOOT = 0.01  # of the gate, past 0 and 1, so that it can shut wholly and long silences add up to nothing
+_FASTEST, _SLOWEST = 1.5, 0.1  # radians that a clock's hands turn for each unit of it
+_FORGETTING_BIAS = -2.0  # at first a remembered tick fades the past by an eighth
+_UNSEEN = -1e9
+
+
+@dataclass(frozen=True)
+class General(Section):
+    layers: int = within(1, 32, 3)
+    width: int = within(4, 2048, 64)
+    heads: int = within(1, 64, 4)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(
+            self.width % (2 * self.heads) == 0, "network.width must be a multiple of twice network.heads."
+        )
+
+
+class _Past(NamedTuple):
+    """One layer's, with an entry for each tick so far."""
+
+    keys: Tensor  # (trial, head, entry, size), turned by the clock
+    values: Tensor
+    stamps: Tensor  # (trial, head, entry): how much had been forgotten when it was written
+    clocks: Tensor  # (trial, head, 2): the time, and how much has been forgotten
+
+
+class GeneralNetwork(Network):
+    def __init__(self, settings: General) -> None:
+        super().__init__()
+        self.retina, self.gate = Retina(GLIMPSE), Gate(GLIMPSE)
+        self.entrance = nn.Linear(GLIMPSE, settings.width)
+        self.attentions = nn.ModuleList(_Attention(settings) for _ in range(settings.layers))
+        self.mlps = nn.ModuleList(_Mlp(settings.width) for _ in range(settings.layers))
+        self.head = nn.Linear(settings.width, len(CHARACTERS))
+        self.settings = settings
+
+    def initial_state(self, trials: int) -> State:
+        """The gate of each entry, then each layer's past."""
+        heads, width = self.settings.heads, self.settings.width
+        empty = torch.zeros(trials, heads, 0, width // heads)
+        past = _Past(empty, empty, torch.zeros(trials, heads, 0), torch.zeros(trials, heads, 2))
+        return torch.zeros(trials, 0), *past * self.settings.layers
+
+    def watch(self, film: Frames, state: State) -> Response:
+        glimpses = self.retina(film)
+        gates = (self.gate(glimpses)[..., 0] * (1 + 2 * _OVERSHOOT) - _OVERSHOOT).clamp(0, 1)
+        every_gate = torch.cat([state[0], gates.T], 1)
+        visible = _log_visibility(every_gate, len(film))
+
+        hidden, after, parts = self.entrance(glimpses.transpose(0, 1)), [every_gate], len(_Past._fields)
+        for layer, (attention, mlp) in enumerate(zip(self.attentions, self.mlps, strict=True)):
+            past = _Past(*state[1 + layer * parts :][:parts])
+            read, past = attention(_normed(hidden), gates.T, visible, past)
+            hidden = hidden + read
+            hidden = hidden + mlp(_normed(hidden))
+            after += past
+        return Response(self.head(_normed(hidden)).transpose(0, 1), tuple(after), indecision(gates))
+
+
+def _log_visibility(gates: Tensor, ticks: int) -> Tensor:
+    """(trial, 1, tick, entry) for the last `ticks` entries. Each sees those up to itself, by their gates."""
+    entries = gates.shape[1]
+    is_later = torch.ones(ticks, entries, dtype=torch.bool).triu(entries - ticks + 1)
+    logs = (gates + 1e-12).log().masked_fill(gates == 0, _UNSEEN)
+    return logs[:, None, None] + _UNSEEN * is_later
+
+
+class _Attention(nn.Module):
+    def __init__(self, settings: General) -> None:
+        super().__init__()
+        width, self.heads = settings.width, settings.heads
+        self.query, self.key, self.value = (nn.Linear(width, width) for _ in range(3))
+        self.out = nn.Linear(width, width, bias=False)
+        self.pace = nn.Linear(width, 2 * self.heads)
+        nn.init.zeros_(self.pace.weight)
+        nn.init.zeros_(self.pace.bias)
+        self.hands = _FASTEST * (_SLOWEST / _FASTEST) ** torch.linspace(0, 1, width // self.heads // 2)
+
+    def forward(self, hidden: Tensor, gates: Tensor, visible: Tensor, past: _Past) -> tuple[Tensor, _Past]:
+        """hidden: (trial, tick, width). gates: (trial, tick)."""
+        pace, fading = self.pace(hidden).mT.chunk(2, 1)  # each (trial, head, tick)
+        moves = torch.stack([2 * pace.sigmoid(), F.softplus(fading + _FORGETTING_BIAS)], 2)
+        clocks = past.clocks[..., None] + (moves * gates[:, None, None]).cumsum(-1)
+        time, forgotten = clocks.unbind(2)
+
+        angles = time[..., None] * self.hands
+        turn = torch.complex(angles.cos(), angles.sin())
+        query, key, value = (
+            each(hidden).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+            for each in (self.query, self.key, self.value)
+        )
+        query = _turned(query, turn) * query.shape[-1] ** -0.5
+        new = _turned(key, turn), value, forgotten
+        keys, values, stamps = (torch.cat(pair, 2) for pair in zip(past[:3], new, strict=True))
+
+        scores = query @ keys.mT + visible + stamps[:, :, None] - forgotten[..., None]
+        attention = F.pad(scores, (1, 0)).softmax(-1)[..., 1:]  # the extra score lets a head read nothing
+        read = (attention @ values).transpose(1, 2).flatten(2)
+        return self.out(read), _Past(keys, values, stamps, clocks[..., -1])
+
+
+class _Mlp(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.gate, self.up = nn.Linear(width, 2 * width), nn.Linear(width, 2 * width)
+        self.down = nn.Linear(2 * width, width, bias=False)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return self.down(F.silu(self.gate(hidden)) * self.up(hidden))
+
+
+def _turned(vectors: Tensor, turn: Tensor) -> Tensor:
+    return torch.view_as_real(torch.view_as_complex(vectors.unflatten(-1, (-1, 2))) * turn).flatten(-2)
+
+
+def _normed(hidden: Tensor) -> Tensor:
+    return F.rms_norm(hidden, hidden.shape[-1:], eps=1e-6)
