@@ -23,7 +23,7 @@ from ..studies.jobs import MEMORY, jobs_within, shown
 from ..studies.reports import report, report_name
 
 TABLES = {
-    "curriculum": ["stages", "audits"],
+    "curriculum": ["stages", "audits", "readouts"],
     None: [
         "outcomes",
         "gap_by_bin",

@@ -8,7 +8,7 @@ from ...warehouse.outdated import curriculum_config
 from ...warehouse.store import Artefact
 from ..database import Database
 from ..wording import listed, signed
-from .networks import Seeded, networks_of
+from .networks import Seeded, network_name, networks_of, side_by_side
 from .run import Finding
 
 # What it takes every criterion of these stages to show.
@@ -23,7 +23,8 @@ RELIANCE = {"relied on": "so it relies on its state", "harmful": "so its state d
 
 def curriculum_finding(database: Database, runs: Sequence[str], labels: Mapping[str, str]) -> Finding:
     sentences, remarks = [], ["A pass verifies a mechanism on a pixel screen. It gives no language ability."]
-    for network in networks_of(database, runs):
+    networks = networks_of(database, runs)
+    for network in networks:
         run = network.run
         stored, name = database.catalog.runs[run], labels.get(run, run)
         if network.seeds:
@@ -36,7 +37,7 @@ def curriculum_finding(database: Database, runs: Sequence[str], labels: Mapping[
                 f"{name}'s network is given a stack and a layout in columns, and learns what goes in them. "
                 "Whatever it passes owes much to that structure."
             )
-    return Finding(sentences, remarks)
+    return Finding(sentences, remarks, table=side_by_side(networks, labels) if networks[1:] else None)
 
 
 def _what_passed(name: str, network: Seeded) -> str:
@@ -49,6 +50,8 @@ def _what_passed(name: str, network: Seeded) -> str:
         f"stage {stage}, {criterion}, at {spread(worst, best)}"
         for stage, criterion, worst, best in failed["stage", "criterion", "worst", "best"].iter_rows()
     ]
+    if network.failed:
+        sentences.append(f"Training failed for {listed(network.failed)}, so that is not true of every seed.")
     if failures:
         sentences.append(f"It fails {'; '.join(failures)}.")
     unshown = [ability for ability, needed in ABILITIES.items() if failed["stage"].is_in(needed).any()]
@@ -71,11 +74,6 @@ def _reliance(name: str, run: Artefact, change: str, verdict: str) -> str:
     )
     reading = RELIANCE.get(verdict, "which does not show that it relies on its state")
     return f"With the state of {network} set to zero in silence, its loss changes by {change}, {reading}."
-
-
-def network_name(use: str) -> str:
-    """A user's class, without the path of its file."""
-    return use.rpartition(":")[2]
 
 
 def curriculum_methods(run: Artefact, seeds: Sequence[int]) -> str:

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from ..database import Database
-from ..findings.curriculum import curriculum_finding, curriculum_methods, network_name, spread
-from ..findings.networks import Seeded, networks_of
+from ..findings.curriculum import curriculum_finding, curriculum_methods, spread
+from ..findings.networks import Seeded, networks_of, side_by_side
 from . import facts
 from .figure import NO_AXIS, Figure
 from .marks import (
@@ -143,29 +143,16 @@ def _ladder(page: Page, stages: pl.DataFrame, network_of: dict[str, str], step: 
 
 
 def _side_by_side(page: Page, networks: list[Seeded]) -> Table:
-    rows = [
-        {
-            "run": page.labels.get(each.run, each.run),
-            "network": network_name(first["network"]),
-            "seeds": each.seeds,
-            "parameters": first["parameters"],
-            "seconds": first["seconds"] and round(first["seconds"]),
-            "dev_accuracy": first["dev_accuracy"],
-            "criteria_passed": each.criteria["passed"].sum(),
-            **{
-                f"{row['stage']}. {row['criterion']}": spread(row["worst"], row["best"])
-                for row in each.criteria.iter_rows(named=True)
-            },
-        }
-        for each in networks
-        for first in each.criteria.head(1).iter_rows(named=True)
+    spreads = [
+        {f"{row['stage']}. {row['criterion']}": spread(row["worst"], row["best"]) for row in rows}
+        for rows in (each.criteria.to_dicts() for each in networks if each.seeds)
     ]
     caption = (
         "Seconds are of training one seed, less its scoring. Each criterion has the range of its seeds, "
         "and is passed only if all pass. Choose between networks by dev accuracy, so that the rest stays "
         "held out."
     )
-    return Table("Networks", pl.DataFrame(rows, infer_schema_length=None), caption)
+    return Table("Networks", side_by_side(networks, page.labels).hstack(pl.DataFrame(spreads)), caption)
 
 
 def _curves(rows: pl.DataFrame, stage_steps: list[int], colours: dict[str, str]) -> Figure | None:

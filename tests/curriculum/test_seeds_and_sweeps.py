@@ -41,6 +41,13 @@ def test_seeds_are_one_network_and_a_second_name_is_no_seed(store):
     assert {"ladder", "state-left", "state-right", "state-carry"} <= api.charts("a").keys()
 
 
+def test_a_seed_that_diverged_is_not_passed_over(store, tmp_path):
+    setup, tick = "self.seed = torch.initial_seed()", "if self.training and self.seed: glimpse = glimpse / 0"
+    with pytest.raises(api.GramgapError, match="diverged"):
+        api.curriculum(own(tmp_path, setup=setup, tick=tick), "a", seeds=2)
+    assert "Training failed for a-seed1" in api.finding("a").sentences[0]
+
+
 def test_a_taken_name_is_refused_before_any_seed_trains(store):
     api.train_curriculum(api.configure_curriculum("tiny", BRIEF | {"seed": 7}), "a-seed1")
     with pytest.raises(api.GramgapError, match="'a-seed1' was made from other inputs"):
