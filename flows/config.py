@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, fields, is_dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any, get_args, get_type_hints
 
 from ..kernels.errors import GramgapError
 from ..models.designs import Kind, Part, built_in
@@ -16,7 +16,6 @@ from ..warehouse.files import dotted
 from .presets import PRESETS
 from .sections import anchored, changed_part, check_key, converted, section_of, with_sections
 
-S = TypeVar("S")
 Changes = dict[str, Any]  # by dotted key
 Find = Callable[[str, str, Kind], Part]  # from a section's name and its `use`
 
@@ -44,7 +43,7 @@ def beside(file: str | Path, table: Mapping[str, Any]) -> Changes:
     }
 
 
-def choose_preset(name: str, presets: Mapping[str, Callable[[], S]]) -> S:
+def choose_preset[S](name: str, presets: Mapping[str, Callable[[], S]]) -> S:
     if (name := str(name).lower()) not in presets:
         raise GramgapError(f"There is no preset {name!r}. Choose from {', '.join(presets)}.")
     return presets[name]()
@@ -94,7 +93,7 @@ def with_changes(base: Settings, *layers: Mapping[str, Any]) -> Settings:
     )
 
 
-def with_fields(base: S, changes: Mapping[str, Any]) -> S:
+def with_fields[S](base: S, changes: Mapping[str, Any]) -> S:
     """A copy of any nested dataclass, checked and converted by its annotations."""
     known, values = list(known_keys(type(base))), _unpacked(base)
     for key, value in changes.items():

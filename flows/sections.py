@@ -7,7 +7,7 @@ from dataclasses import replace
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
@@ -16,7 +16,6 @@ from ..models.designs import REQUIRED, Kind, Part, built_in, sources_of
 from ..models.settings import Settings
 from ..models.sources import blaming
 
-S = TypeVar("S")
 RESERVED = {"total", "embedding", "memories", "preset", "name", "grid", "arms", "seeds", "against", "search"}
 
 _adapter = cache(TypeAdapter)
@@ -117,7 +116,7 @@ def _as_json(value: Any) -> Any:
         return REQUIRED
 
 
-def converted(kind: type[S], value: Any, key: str = "") -> S:
+def converted[S](kind: type[S], value: Any, key: str = "") -> S:
     try:
         return _adapter(kind).validate_python(value)
     except PydanticUserError as error:

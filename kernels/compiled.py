@@ -8,17 +8,15 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 
-F = TypeVar("F", bound=Callable[..., Any])
-T = TypeVar("T")
 Int = int | np.integer  # a kernel is compiled once for each type, so callers inside one widen theirs
 
 
-def kernel(**options: Any) -> Callable[[F], F]:
+def kernel[F: Callable[..., Any]](**options: Any) -> Callable[[F], F]:
     """Compile on first use. The cache sees edits to one file only, so kernels call no other file's."""
 
     def compile(function: F) -> F:
@@ -34,7 +32,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def on_all_cores(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+def on_all_cores[T](work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     pool = ThreadPoolExecutor(cores())
     try:
         results = [_started(pool, partial(work, item)) for item in items]
@@ -43,7 +41,7 @@ def on_all_cores(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
         pool.shutdown(cancel_futures=True)
 
 
-def _started(pool: ThreadPoolExecutor, job: Callable[[], T]) -> Callable[[], T]:
+def _started[T](pool: ThreadPoolExecutor, job: Callable[[], T]) -> Callable[[], T]:
     """Calling it gives the job's result. While Python exits, pools refuse work, so the caller does it."""
     try:
         return pool.submit(job).result

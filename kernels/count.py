@@ -87,7 +87,7 @@ class _Buckets:
         self.packing, self.tokens = packing, read_only(tokens)
         self.shift = packing.bits * int(packing.widths[0]) - leading
         shares = np.linspace(0, len(tokens), min(cores(), len(tokens) // GROUP + 1) + 1, dtype=np.int64)
-        self._windows = [window(borders, *share, packing.order) for share in pairwise(shares)]
+        self._windows = [window(borders, *share, packing.order) for share in pairwise(shares.tolist())]
 
         self.items = np.empty(0, dtype)
         cursors = np.zeros((len(self._windows), 1 << leading), np.int64)

@@ -1,12 +1,8 @@
 """Which table rows a position reads, and the update of just the rows that were read."""
 
-from typing import TypeVar
-
 import numpy as np
 
 from .compiled import kernel
-
-Words = TypeVar("Words", np.uint64, np.ndarray)
 
 
 @kernel()
@@ -22,7 +18,7 @@ def gather_contexts(
 
 
 @kernel()
-def mix_high_bits(x: Words) -> Words:
+def mix_high_bits[Words: (np.uint64, np.ndarray)](x: Words) -> Words:
     """The SplitMix64 finaliser without its last step, which serves only the low bits."""
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     return (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

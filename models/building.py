@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -17,8 +17,6 @@ from .rows import Rows, holding_at_most
 from .seeding import named_seed, seeded
 from .side_effects import attributes
 from .sources import blaming
-
-T = TypeVar("T")
 
 
 def build_backbone(part: Part, shape: Shape) -> Backbone:
@@ -91,7 +89,7 @@ def rows_in(module: nn.Module) -> list[Rows]:
     return [each for each in module.modules() if isinstance(each, Rows)]
 
 
-def reduced(build: Callable[[], T], has_own_code: bool, rows: int = 1, weightless: bool = True) -> T:
+def reduced[T](build: Callable[[], T], has_own_code: bool, rows: int = 1, weightless: bool = True) -> T:
     """A model that has its sizes, but holds few rows. A `weightless` one cannot be run.
 
     A user's constructor that computes with its weights needs them whole, and gets them.

@@ -4,12 +4,10 @@ import gc
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
-
-T = TypeVar("T")
 
 
 def takes_kernels(tensor: Tensor) -> bool:
@@ -100,7 +98,7 @@ class Graphs:
         """What comes afterwards draws the same random numbers."""
         return torch.random.fork_rng([torch.cuda.current_device()])
 
-    def capture(self, work: Callable[[], T]) -> tuple[Callable[[], None], T]:
+    def capture[T](self, work: Callable[[], T]) -> tuple[Callable[[], None], T]:
         """Nothing is computed. Each replay fills the tensors that the work gave."""
         graph, outer, collects = torch.cuda.CUDAGraph(), torch.cuda.current_stream(), gc.isenabled()
         gc.disable()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +16,6 @@ from .schedule import Schedule
 from .sequences import Sequences, Trainable
 from .step import Lesson
 
-T = TypeVar("T")
 AHEAD = 4
 
 
@@ -50,7 +49,7 @@ class Feeder:
         )
         return idx, Lesson([examples for _, examples in parts], devices.pinned(numbers, self.device))
 
-    def map(self, make: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+    def map[T](self, make: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
         """On another thread, unless the CPU is what trains and so has no core to spare."""
         if not self.has_fixed_shapes:
             yield from map(make, items)

@@ -46,7 +46,9 @@ def _words(node: Any) -> Iterator[str]:
         for name, value in ast.iter_fields(node):
             if isinstance(node, ast.JoinedStr):  # some Pythons pad these with empty text
                 value = [each for each in value if getattr(each, "value", None) != ""]
-            # A field that a later Python adds is empty, and must change nothing.
+            if name == "is_lazy":
+                value = value or None
+            # A field that a later Python adds is empty where it is not used, and must change nothing.
             if words := [] if value is None else list(_words(value)):
                 yield from (f"{name}=", *words)
         yield ")"
@@ -65,7 +67,7 @@ def _found(*patterns: str) -> str:
 _language_model = _found(
     "models/*.py", "models/backbones/*.py", "models/memories/*.py", "kernels/rows.py", "kernels/softmax.py"
 )
-LANGUAGE_MODEL = Code(2, "ce8477e628c0", _language_model)
+LANGUAGE_MODEL = Code(2, "a38133f366f5", _language_model)
 CURRICULUM = Code(
-    1, "e3ff6c4244ff", _found("models/curriculum/*.py", "models/networks/*.py", "models/muon.py")
+    1, "e16e02e91111", _found("models/curriculum/*.py", "models/networks/*.py", "models/muon.py")
 )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
@@ -12,7 +12,6 @@ from ..kernels.compiled import cores
 from ..kernels.errors import GramgapError
 from .settings import Train
 
-T = TypeVar("T")
 MOST_LANES = 8  # more would queue for the GIL
 
 
@@ -78,7 +77,7 @@ def torch_threads(threads: int) -> Iterator[None]:
 Spread = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
 
 
-def in_turn(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+def in_turn[T](work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     return list(map(work, items))
 
 

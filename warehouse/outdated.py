@@ -2,11 +2,9 @@
 
 import re
 import shlex
-from typing import Any, TypeVar
+from typing import Any
 
 from .store import Artefact
-
-T = TypeVar("T")
 
 COSTS_SINCE = 4  # the format
 # Before format 3, a run had these two memories.
@@ -43,7 +41,7 @@ def curriculum_config(run: Artefact) -> dict[str, Any]:
     return LATER_CURRICULUM_SETTINGS | of_lstm | run["config"]
 
 
-def with_todays_names(arrays: dict[str, T]) -> dict[str, T]:
+def with_todays_names[T](arrays: dict[str, T]) -> dict[str, T]:
     """Of a checkpoint. A fork may hold one of an earlier format than its own, so the names must tell."""
     if "model.tokens.weight" not in arrays:
         # Before format 5, a curriculum had one optimiser.

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -12,9 +12,12 @@ from .. import api, progress
 from .corpora import CorpusArgument
 from .options import MemoryOption, SchedulerOption, WarehouseOption
 from .output import Format, show
-
-if TYPE_CHECKING:
-    from ...warehouse.counts import StoredCounts
+lazy from ...queries.findings.run import Finding
+lazy from ...warehouse.counts import StoredCounts
+lazy from ...warehouse.store import Warehouse
+lazy from ..orchestration.conclusions import Conclusion
+lazy from ..orchestration.runner import run_as_flow
+lazy from ..orchestration.server import prefect_server
 
 OrderOption = Annotated[int, Option(help="Tokens in a context, 1 to 9.")]
 
@@ -33,7 +36,7 @@ def count(
     work = partial(api.count, corpus, order, with_target=with_target, memory=memory)
     what = "pairs of context and target" if with_target else "contexts"
 
-    def summary(counts: "StoredCounts") -> str:
+    def summary(counts: StoredCounts) -> str:
         facts = counts.artefact
         found = f"{facts['contexts']:,} distinct {what}, {facts['instances']:,} instances"
         return f"Corpus {corpus}, order {order}: {found}"
@@ -49,20 +52,14 @@ def count(
 
 def _count_on_cluster(
     name: str,
-    work: Callable[..., "StoredCounts"],
-    summary: Callable[["StoredCounts"], str],
+    work: Callable[..., StoredCounts],
+    summary: Callable[[StoredCounts], str],
     scheduler: str,
     warehouse: WarehouseOption,
-) -> "StoredCounts":
-    from ...queries.findings.run import Finding
-    from ...warehouse.store import Warehouse
-    from ..orchestration.server import prefect_server
-
+) -> StoredCounts:
     with prefect_server():
-        from ..orchestration.conclusions import Conclusion
-        from ..orchestration.runner import run_as_flow
 
-        def concluded(counts: "StoredCounts") -> Conclusion:
+        def concluded(counts: StoredCounts) -> Conclusion:
             return Conclusion({name: Finding([summary(counts)], [])})
 
         return run_as_flow("count", name, work, concluded, str(Warehouse(warehouse).root), scheduler)[0]

@@ -6,11 +6,19 @@ from pathlib import Path
 from typing import Annotated
 
 from typer import Option
+lazy import polars as pl
 
 from ...kernels.errors import GramgapError
 from .. import api, progress
 from .options import ConfigArgument, NameOption, SchedulerOption, SetOption, WarehouseOption
 from .output import conclude, show
+lazy from ...models.curriculum.glyphs import glyph_distances
+lazy from ...warehouse.relations import with_retrains
+lazy from ...warehouse.store import Warehouse, check_name
+lazy from ..config import parse_pairs
+lazy from ..orchestration.conclusions import Conclusion
+lazy from ..orchestration.runner import run_as_flow
+lazy from ..orchestration.server import prefect_server
 
 LADDER = (
     "select stage, criterion, threshold, accuracy, accuracy_low, accuracy_high, passed, wiped_accuracy, "
@@ -29,16 +37,9 @@ def curriculum(
     warehouse: WarehouseOption = None,
 ) -> None:
     """Test a persistent state with arithmetic on a pixel screen."""
-    from ...warehouse.relations import with_retrains
-    from ...warehouse.store import Warehouse, check_name
-    from ..config import parse_pairs
-    from ..orchestration.server import prefect_server
-
     settings, store = api.configure_curriculum(preset, parse_pairs(set), file=config), Warehouse(warehouse)
     name = check_name(api.curriculum_name(settings) if name is None else name)
     with progress.shown(), prefect_server():
-        from ..orchestration.conclusions import Conclusion
-        from ..orchestration.runner import run_as_flow
 
         def concluded(report: Path) -> Conclusion:
             ladder = api.sql(OVER_SEEDS, runs=with_retrains(store, [name]), warehouse=store)
@@ -55,10 +56,6 @@ def curriculum(
 
 def self_check() -> None:
     """Check the curriculum's task by reading its pixels back."""
-    import polars as pl
-
-    from ...models.curriculum.glyphs import glyph_distances
-
     results, distances = api.self_checks(), pl.Series(glyph_distances())
     show(pl.DataFrame([asdict(each) | {"passed": each.passed} for each in results]))
     print(

@@ -9,6 +9,7 @@ from .. import api, progress
 from .counting import OrderOption
 from .options import KeepLeakedOption, WarehouseOption
 from .output import conclude_with
+lazy from ..config import parse_pairs
 
 Corpus = Annotated[str, Option(help="The ingested corpus that r refers to.")]
 Name = Annotated[str, Option(help="What to call the run.")]
@@ -51,8 +52,6 @@ def import_losses(
     warehouse: WarehouseOption = None,
 ) -> None:
     """Bring in per-target losses from another tool."""
-    from ..config import parse_pairs
-
     with progress.shown():
         targets = api.import_losses(
             file,

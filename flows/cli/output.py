@@ -5,17 +5,21 @@ import textwrap
 from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import polars as pl
+lazy import polars.selectors as cs
+lazy from polars.exceptions import PanicException, PolarsError
+lazy from rich import box
+lazy from rich.console import Console
+lazy from rich.table import Table
+lazy from rich.text import Text
 
 from ...kernels.errors import GramgapError
 from ..markup import latex, markdown
 from ..markup.cells import cell
 from ..progress import printable
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from ...queries.findings.run import Finding
+lazy from ...queries.findings.run import Finding
 
 TABLE_ROWS = 200
 COLUMNS = 100
@@ -30,9 +34,7 @@ class Format(StrEnum):
     latex = "latex"
 
 
-def show(frame: "pl.DataFrame", format: Format = Format.table) -> None:
-    from polars.exceptions import PanicException, PolarsError
-
+def show(frame: pl.DataFrame, format: Format = Format.table) -> None:
     try:
         _show(frame, format)
     except (PanicException, PolarsError, OverflowError) as error:
@@ -41,7 +43,7 @@ def show(frame: "pl.DataFrame", format: Format = Format.table) -> None:
         ) from error
 
 
-def _show(frame: "pl.DataFrame", format: Format) -> None:
+def _show(frame: pl.DataFrame, format: Format) -> None:
     if format is not Format.parquet:
         frame = _blobs_as_hex(frame)
     if format is Format.table:
@@ -49,8 +51,6 @@ def _show(frame: "pl.DataFrame", format: Format) -> None:
     elif format is Format.csv:
         _show_csv(frame)
     elif format is Format.json:
-        import polars.selectors as cs
-
         print(frame.with_columns(cs.decimal().cast(float)).write_json())
     elif format is Format.markdown:
         print(markdown.table(frame))
@@ -62,8 +62,7 @@ def _show(frame: "pl.DataFrame", format: Format) -> None:
         frame.write_parquet(sys.stdout.buffer)
 
 
-def _blobs_as_hex(frame: "pl.DataFrame") -> "pl.DataFrame":
-    import polars as pl
+def _blobs_as_hex(frame: pl.DataFrame) -> pl.DataFrame:
 
     def spelled(value: pl.Expr, dtype: Any) -> pl.Expr:
         if isinstance(dtype, pl.List | pl.Array):
@@ -76,7 +75,7 @@ def _blobs_as_hex(frame: "pl.DataFrame") -> "pl.DataFrame":
     return frame.with_columns(spelled(pl.nth(at), dtype) for at, dtype in blobs)
 
 
-def conclude(frame: "pl.DataFrame | None", report: Path, remarks: Sequence[str] = ()) -> None:
+def conclude(frame: pl.DataFrame | None, report: Path, remarks: Sequence[str] = ()) -> None:
     if frame is not None:
         show(frame)
     for remark in remarks:
@@ -84,7 +83,7 @@ def conclude(frame: "pl.DataFrame | None", report: Path, remarks: Sequence[str] 
     print(f"\nReport: {printable(report)}")
 
 
-def conclude_with(finding: "Finding", report: Path) -> None:
+def conclude_with(finding: Finding, report: Path) -> None:
     """The remarks first, so that the finding and its table are what stays on the screen."""
     for remark in finding.remarks:
         print(_wrapped(remark))
@@ -103,10 +102,7 @@ def _wrapped(text: str) -> str:
     return textwrap.fill(printable(text), COLUMNS, break_long_words=False, break_on_hyphens=False)
 
 
-def _show_csv(frame: "pl.DataFrame") -> None:
-    import polars as pl
-    import polars.selectors as cs
-
+def _show_csv(frame: pl.DataFrame) -> None:
     # A leading quote keeps a spreadsheet from running text as a formula.
     frame = frame.with_columns(cs.string().str.replace(r"^([=+\-@\t\r])", "'$1"))
     as_json = [
@@ -117,13 +113,8 @@ def _show_csv(frame: "pl.DataFrame") -> None:
     sys.stdout.write("\n".join(map(printable, text.split("\n"))) if sys.stdout.isatty() else text)
 
 
-def _show_table(frame: "pl.DataFrame", width: int = 1 << 16) -> None:
+def _show_table(frame: pl.DataFrame, width: int = 1 << 16) -> None:
     """Only the first column folds to fit the width, so no number is ever cut short."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name, dtype in frame.schema.items():
         justify = "right" if dtype.is_numeric() else "left"

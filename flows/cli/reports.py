@@ -16,6 +16,10 @@ from .options import (
     WarehouseOption,
     whole_numbers,
 )
+lazy from ...warehouse.store import Warehouse
+lazy from ..orchestration import reanalysis
+lazy from ..orchestration.cluster import on_cluster
+lazy from ..orchestration.server import prefect_server
 
 LabelOption = Annotated[
     list[str] | None, Option(metavar="RUN=TEXT", help="What to call a run in the charts; may be repeated.")
@@ -80,8 +84,6 @@ def bundle(
 
 def _labels(pairs: list[str] | None, warehouse: Path | None) -> dict[str, str]:
     """A sweep's runs have = in their names, and a label may have one too."""
-    from ...warehouse.store import Warehouse
-
     labels, names = {}, Warehouse(warehouse).name_list("runs") if pairs else []
     for pair in pairs or ():
         run = max((name for name in names if pair.startswith(f"{name}=")), key=len, default=None)
@@ -107,10 +109,6 @@ def reanalyze(
     warehouse: WarehouseOption = None,
 ) -> None:
     """Rebuild tables and reports from stored rows, and add any missing matches and baselines."""
-    from ...warehouse.store import Warehouse
-    from ..orchestration.cluster import on_cluster
-    from ..orchestration.server import prefect_server
-
     if cron and scheduler:
         raise GramgapError("A schedule runs on this machine. Give --cron or --scheduler, not both.")
     store = Warehouse(warehouse)
@@ -128,8 +126,6 @@ def reanalyze(
         "submit": False,
     }
     with prefect_server(scheduler=bool(cron)) as server:
-        from ..orchestration import reanalysis
-
         if cron:
             reanalysis.check_cron(cron)
         # Also before serving, so that a mistake shows now.

@@ -2,7 +2,7 @@
 
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -18,11 +18,15 @@ from .options import (
     WarehouseOption,
 )
 from .output import conclude_with
-
-if TYPE_CHECKING:
-    from ...models.settings import Settings
-    from ..api.sweeps import SweepResult
-    from ..studies.training.estimate import Estimate
+lazy from ...models.settings import Settings
+lazy from ...warehouse.relations import check_budgets
+lazy from ...warehouse.store import Warehouse, check_name
+lazy from ..api.sweeps import SweepResult
+lazy from ..config import parse_pairs
+lazy from ..orchestration.conclusions import Conclusion
+lazy from ..orchestration.runner import run_as_flow
+lazy from ..orchestration.server import prefect_server
+lazy from ..studies.training.estimate import Estimate
 
 PresetOption = Annotated[
     str | None, Option(help="tiny, demo, bare, blocks, dc or full.", show_default="demo")
@@ -31,8 +35,6 @@ CorpusOption = Annotated[str | None, Option(help="An ingested corpus.", show_def
 
 
 def changes_from(pairs: list[str] | None, corpus: str | None) -> dict[str, Any]:
-    from ..config import parse_pairs
-
     return parse_pairs(pairs) | ({"corpus": corpus} if corpus else {})
 
 
@@ -62,10 +64,6 @@ def run(
     warehouse: WarehouseOption = None,
 ) -> None:
     """Count, train, probe and report, beside a control with no memory and a count baseline."""
-    from ...warehouse.relations import check_budgets
-    from ...warehouse.store import Warehouse, check_name
-    from ..orchestration.server import prefect_server
-
     if again is not None and (preset or config):
         raise GramgapError(
             "--again takes all of a run's settings. Change them with --set, not a preset or file."
@@ -77,7 +75,7 @@ def run(
         name = check_name(f"{again}-again" if name is None else name)
 
     @cache
-    def settings() -> "Settings":
+    def settings() -> Settings:
         """It loads torch, which can be done while Prefect's server starts."""
         if again is None:
             return api.configure(preset, config, changes)
@@ -95,9 +93,6 @@ def run(
             _print_estimate(dense)
         return
     with progress.shown(), prefect_server(meanwhile=settings):
-        from ..orchestration.conclusions import Conclusion
-        from ..orchestration.runner import run_as_flow
-
         name = name or api.default_name(settings())
         study = partial(
             api.run,
@@ -130,16 +125,11 @@ def sweep(
     warehouse: WarehouseOption = None,
 ) -> None:
     """Train a grid of runs against their controls, and compare them."""
-    from ...warehouse.store import Warehouse
-    from ..orchestration.server import prefect_server
-
     plan, store = api.read_sweep(file, changes_from(set, corpus), name), Warehouse(warehouse)
     store.root.mkdir(parents=True, exist_ok=True)
     with progress.shown(), prefect_server():
-        from ..orchestration.conclusions import Conclusion
-        from ..orchestration.runner import run_as_flow
 
-        def concluded(result: "SweepResult") -> Conclusion:
+        def concluded(result: SweepResult) -> Conclusion:
             if result.report is None:
                 return Conclusion(failures=result.failures)
             names = [member.name for member in plan.members if member.name not in result.failures]
@@ -157,7 +147,7 @@ def sweep(
         raise GramgapError(f"{len(result.failures)} of {len(plan.members)} runs failed.{listed}")
 
 
-def _print_estimate(estimate: "Estimate") -> None:
+def _print_estimate(estimate: Estimate) -> None:
     fits = estimate.memory <= estimate.memory_available and estimate.disk <= estimate.disk_available
     more = "; --set data.tokens=none takes them all" if estimate.tokens < estimate.tokens_available else ""
     print(

@@ -1,6 +1,6 @@
 """`gramgap verify` and `gramgap rm`."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -8,9 +8,7 @@ from typer import Argument, Option
 from ...kernels.errors import GramgapError
 from .. import api, progress
 from .options import WarehouseOption
-
-if TYPE_CHECKING:
-    from ...warehouse.removal import Removal
+lazy from ...warehouse.removal import Removal
 
 
 def verify(warehouse: WarehouseOption = None) -> None:
@@ -32,7 +30,7 @@ def rm(
 ) -> None:
     """Remove runs or corpora that nothing else depends on."""
 
-    def confirm(removal: "Removal") -> bool:
+    def confirm(removal: Removal) -> bool:
         listed = ", ".join(
             f"the {'run' if kind == 'runs' else 'corpus'} {name}" for kind, name in removal.names
         )

@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+
+lazy import polars as pl
 
 from .cells import cell
-
-if TYPE_CHECKING:
-    import polars as pl
 
 ESCAPES = {
     **{mark: f"\\{mark}" for mark in "&%$#_{}"},
@@ -24,7 +22,7 @@ ESCAPES = {
 }
 
 
-def table(frame: "pl.DataFrame") -> str:
+def table(frame: pl.DataFrame) -> str:
     spellings = [_number if dtype.is_numeric() else _text for dtype in frame.dtypes]
     alignment = "".join("r" if dtype.is_numeric() else "l" for dtype in frame.dtypes)
     rows = [

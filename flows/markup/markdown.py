@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+
+lazy import polars as pl
 
 from ..progress import printable
 from .cells import cell
-
-if TYPE_CHECKING:
-    import polars as pl
 
 MARKS = re.compile(r"[\\`*_\[\]<>&|~#$]")
 LIST_MARK = re.compile(r"^(\d*)([-+.)])(?=[- ]|$)")
@@ -29,7 +27,7 @@ def code(words: object) -> str:
     return f"{fence} {words} {fence}" if "`" in words else f"`{words}`"
 
 
-def table(frame: "pl.DataFrame") -> str:
+def table(frame: pl.DataFrame) -> str:
     def row(cells: Iterable[object]) -> str:
         return f"| {' | '.join(map(_cell, cells))} |"
 

@@ -15,17 +15,17 @@ if TYPE_CHECKING:  # Dask's workers import this, and need no DuckDB
 
 @dataclass(frozen=True)
 class Conclusion:
-    findings: Mapping[str, "Finding"] = field(default_factory=dict)  # by the name of what each is about
+    findings: Mapping[str, Finding] = field(default_factory=dict)  # by the name of what each is about
     headline: pl.DataFrame | None = None
     reports: Sequence[Path] = ()
     failures: Mapping[str, str] = field(default_factory=dict)  # by run, the reason
 
 
-def as_markdown(findings: Mapping[str, "Finding"]) -> str:
+def as_markdown(findings: Mapping[str, Finding]) -> str:
     return "\n\n".join(block for name, finding in findings.items() for block in _blocks(name, finding))
 
 
-def _blocks(name: str, finding: "Finding") -> Iterator[str]:
+def _blocks(name: str, finding: Finding) -> Iterator[str]:
     yield f"### {markdown.text(name)}"
     yield from map(markdown.text, finding.sentences)
     if finding.advice:

@@ -7,11 +7,10 @@ from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import copy_context
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from .. import progress
 
-T = TypeVar("T")
 PATIENCE_SECONDS = 15
 DELIVERY_SECONDS = 5
 
@@ -44,14 +43,14 @@ def reason(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
-def in_time(request: Callable[..., T], *args: Any, **kwargs: Any) -> T:
+def in_time[T](request: Callable[..., T], *args: Any, **kwargs: Any) -> T:
     """The request's answer. It is made on another thread, since no timeout bounds Prefect's retries."""
     if is_lost():
         raise ServerLostError("it stopped answering")
     return answer_of(in_background(partial(request, *args, **kwargs)))
 
 
-def in_background(request: Callable[[], T]) -> Future[T]:
+def in_background[T](request: Callable[[], T]) -> Future[T]:
     answer: Future[T] = Future()
 
     def ask() -> None:
@@ -64,7 +63,7 @@ def in_background(request: Callable[[], T]) -> Future[T]:
     return answer
 
 
-def answer_of(request: Future[T]) -> T:
+def answer_of[T](request: Future[T]) -> T:
     """Or else the server is given up."""
     import httpx
 

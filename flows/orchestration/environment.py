@@ -43,7 +43,7 @@ def past_proxies(url: str) -> dict[str, str]:
     exempt = f"{proxies['no']},{host}" if "no" in proxies else str(host)
     try:
         httpx.Client().close()
-    except (ImportError, ValueError, httpx.InvalidURL):
+    except ImportError, ValueError, httpx.InvalidURL:
         exempt = "*"  # httpx makes no client at all, for any host, beside a proxy that it cannot use
     return {"no_proxy": exempt, "NO_PROXY": exempt}
 

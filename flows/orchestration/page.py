@@ -35,7 +35,7 @@ def artifact_key(kind: str, name: str, what: str) -> str:
 
 
 @contextmanager
-def flow_page(kind: str, name: str) -> Iterator["Page"]:
+def flow_page(kind: str, name: str) -> Iterator[Page]:
     """Enter it inside a flow. If the server failed before there was a flow run, nothing is sent."""
     from prefect.context import FlowRunContext
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import copy_context
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal
 
 from prefect.context import TaskRunContext
 
@@ -17,7 +17,6 @@ from .tasks import flow, submitter, task
 if TYPE_CHECKING:
     from .worker_progress import WorkerProgress
 
-T = TypeVar("T")
 Spread = Literal["steps", "jobs"] | None  # what a cluster is given
 
 
@@ -64,7 +63,7 @@ class TaskRunner(Runner):
         return [] if self.spread == "steps" else super().gpus()
 
     @cached_property
-    def _workers(self) -> "WorkerProgress":
+    def _workers(self) -> WorkerProgress:
         from .worker_progress import WorkerProgress
 
         return WorkerProgress(submitter().client)
@@ -79,7 +78,7 @@ class TaskRunner(Runner):
             yield futures.pop(0).result()
 
 
-def run_as_flow(
+def run_as_flow[T](
     kind: str,
     name: str,
     study: Callable[..., T],

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from functools import update_wrapper
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import prefect
 from prefect.cache_policies import NO_CACHE
@@ -20,9 +20,6 @@ from prefect.task_runners import TaskRunner
 from prefect.utilities.callables import get_call_parameters
 
 from .connection import impatient_client, is_lost, warn_once
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 # With no place named, each step would ask the server for one, and a failed flow would write there.
 UNSTORED: dict[str, Any] = {"persist_result": False, "result_storage": Path(os.devnull)}
@@ -79,7 +76,7 @@ def _honour_stop(error: BaseException | None) -> None:
         error = error.__context__
 
 
-class Task(prefect.Task[P, R]):
+class Task[**P, R](prefect.Task[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:  # pyright: ignore[reportIncompatibleMethodOverride]
         attempt = Attempt(self.fn)
         if not is_lost():
@@ -92,7 +89,7 @@ class Task(prefect.Task[P, R]):
         return super().submit(*args, wait_for=wait_for, **kwargs)
 
 
-class Flow(prefect.Flow[P, R]):
+class Flow[**P, R](prefect.Flow[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:  # pyright: ignore[reportIncompatibleMethodOverride]
         attempt = Attempt(self.fn)
         if not is_lost():
@@ -107,11 +104,11 @@ class Flow(prefect.Flow[P, R]):
                 _unwatched_runner.reset(token)
 
 
-def task(**options: Any) -> Callable[[Callable[P, R]], Task[P, R]]:
+def task[**P, R](**options: Any) -> Callable[[Callable[P, R]], Task[P, R]]:
     return lambda work: Task(work, cache_policy=NO_CACHE, **UNSTORED, **options)
 
 
-def flow(**options: Any) -> Callable[[Callable[P, R]], Flow[P, R]]:
+def flow[**P, R](**options: Any) -> Callable[[Callable[P, R]], Flow[P, R]]:
     return lambda work: Flow(work, **UNSTORED, validate_parameters=False, **options)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 CURVE_POINTS = 8
 BRIEF_SECONDS = 1  # a younger stage has nothing to tell yet
@@ -73,12 +73,11 @@ class Watcher:
         return [stage for stage in lasting if not stage.is_outer] or lasting[-1:]
 
 
-W = TypeVar("W", bound=Watcher)
 _watchers: ContextVar[tuple[Watcher, ...]] = ContextVar("watchers", default=())
 
 
 @contextmanager
-def watching(watcher: W) -> Iterator[W]:
+def watching[W: Watcher](watcher: W) -> Iterator[W]:
     """Beside any others. It hears this thread, and those that are given its context."""
     over = threading.Event()
 

@@ -8,14 +8,13 @@ from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from ...kernels.errors import GramgapError
 from ...warehouse.jobs import Map
 from .. import progress
 from .gpus import Gpus, visible_gpus
 
-T = TypeVar("T")
 Kind = Literal["ingest", "plan", "count", "train", "probe", "report"]
 Outcome = Callable[[], Any]  # waits for a step, then gives its result or raises its error
 
@@ -48,7 +47,7 @@ class Runner:
     def gpus(self) -> list[str]:
         return visible_gpus()
 
-    def do(self, kind: Kind, subject: str, work: Callable[[], T]) -> T:
+    def do[T](self, kind: Kind, subject: str, work: Callable[[], T]) -> T:
         return self.start(Step(kind, subject, work))()
 
     def run(self, steps: Iterable[Step], keep_going: bool = False) -> dict[Step, Outcome]:
@@ -96,13 +95,13 @@ class Runner:
 IN_PROCESS = Runner()
 
 
-def performed(name: str, work: Callable[[], T]) -> T:
+def performed[T](name: str, work: Callable[[], T]) -> T:
     """A step's work, wherever it is done."""
     with progress.outer_stage(name):
         return retried(work)
 
 
-def retried(work: Callable[[], T]) -> T:
+def retried[T](work: Callable[[], T]) -> T:
     """Shared disks fail for a moment. Finished work is reused, and training goes on from its checkpoint."""
     for seconds in RETRY_SECONDS:
         try:
@@ -121,7 +120,7 @@ def _wait_for(futures: list[Future[Any]]) -> None:
         pass
 
 
-def _awaited(future: Future[T]) -> T:
+def _awaited[T](future: Future[T]) -> T:
     _wait_for([future])
     return future.result()
 

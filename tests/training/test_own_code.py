@@ -93,6 +93,10 @@ def test_code_that_differs_has_another_digest(pair):
     assert digest([pair[0].encode()]) != digest([pair[1].encode()])
 
 
+def test_a_digest_is_what_python_3_11_gave_so_stored_runs_keep_their_keys():
+    assert digest([b"import a\nfrom b import c\ndef f(x=0):\n    return f'{x:>{c}}'\n"]) == "9d989bc4abbf"
+
+
 def test_a_setting_with_no_annotation_is_like_its_default(tmp_path):
     settings = own_memory(
         tmp_path, signature="rows=33, gate=True, scale=1", mine__gate="False", mine__scale=0.5

@@ -42,7 +42,7 @@ def store_rows(
         for array in rows.scored, rows.depth, rows.targets[rows.scored].astype(np.int32), rows.docs:
             digest.update(b"" if array is None else np.ascontiguousarray(array).data)
     unit = "sequence" if batches[0].docs is None else "document"
-    chunks = map(partial(_targets, corpus), batches, firsts)
+    chunks = map(partial(_targets, corpus), batches, firsts.tolist())
     return store_sample(warehouse, corpus, split, digest.hexdigest(), chunks, origin=tokens, unit=unit)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 
@@ -13,11 +13,10 @@ SMALLEST_PIECE, LARGEST_PIECE, PIECES = 256, 4096, 1000
 
 # What ends a document: only a file's end; or a row, an index, a separator or --split-on.
 Borders = Literal["files", "marked"]
-D = TypeVar("D")
 
 
 @dataclass(frozen=True)
-class Layout(Generic[D]):
+class Layout[D]:
     """Documents or pieces, with the effective number of units on their poorer side."""
 
     documents: D
@@ -26,7 +25,7 @@ class Layout(Generic[D]):
     units: float
 
 
-Cut = Callable[[np.ndarray], Layout[D]]  # takes the tokens in a piece of each document
+type Cut[D] = Callable[[np.ndarray], Layout[D]]  # takes the tokens in a piece of each document
 
 
 def effective_units(lengths: np.ndarray) -> float:
@@ -41,7 +40,7 @@ def is_one_stream(lengths: np.ndarray, borders: Borders) -> bool:
     )
 
 
-def in_pieces(spans: np.ndarray, cut: Cut[D]) -> Layout[D]:
+def in_pieces[D](spans: np.ndarray, cut: Cut[D]) -> Layout[D]:
     """Each document's pieces are sized for a text of its span, or half as long if that gives an interval."""
     sizes = (spans // PIECES).clip(SMALLEST_PIECE, LARGEST_PIECE)
     pieces = cut(sizes)
@@ -50,7 +49,7 @@ def in_pieces(spans: np.ndarray, cut: Cut[D]) -> Layout[D]:
     return pieces
 
 
-def with_enough_units(whole: Layout[D], cut: Cut[D], borders: Borders) -> Layout[D]:
+def with_enough_units[D](whole: Layout[D], cut: Cut[D], borders: Borders) -> Layout[D]:
     """The documents, or their pieces where those give an interval or a val side that they do not."""
     if _serve_as_they_are(whole, borders):
         return whole
@@ -58,7 +57,7 @@ def with_enough_units(whole: Layout[D], cut: Cut[D], borders: Borders) -> Layout
     return pieces if pieces.units >= ENOUGH_UNITS or not whole.units else whole
 
 
-def _serve_as_they_are(whole: Layout[D], borders: Borders) -> bool:
+def _serve_as_they_are[D](whole: Layout[D], borders: Borders) -> bool:
     lengths = whole.lengths
     are_short = 2 * lengths[lengths >= LONG_DOCUMENT].sum() <= lengths.sum()
     # Rows are documents by the user's word, and cutting them would put parts of one on both sides.

@@ -4,7 +4,6 @@ import hashlib
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
@@ -14,8 +13,6 @@ from .spool import Spool
 from .tokenising import WORD_END
 
 CHARACTERS_A_TOKEN = 4  # for sizing pieces before there is a tokenizer
-
-D = TypeVar("D")
 
 
 @dataclass(frozen=True)
@@ -33,7 +30,7 @@ class SeededSplit:
         chosen = mixed < np.uint64(self.val_fraction * 2.0**64)
         return chosen if lengths[~chosen].any() else np.zeros_like(chosen)
 
-    def deal(self, documents: D, hashes: np.ndarray, lengths: np.ndarray, scale: int = 1) -> Layout[D]:
+    def deal[D](self, documents: D, hashes: np.ndarray, lengths: np.ndarray, scale: int = 1) -> Layout[D]:
         """A token has the length `scale`."""
         in_val = self.in_val(hashes, lengths)
         units = min(effective_units(lengths[in_val]), effective_units(lengths[~in_val]))

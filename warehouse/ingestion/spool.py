@@ -78,7 +78,7 @@ class Spool:
         """Whether empty documents come in long runs, as they do where the separator fills out rows."""
         edges = np.flatnonzero(np.diff(self.lengths == 0, prepend=False, append=False))
         runs = edges[1::2] - edges[0::2]
-        return runs[runs >= RUN].sum() >= FEWEST_CELLS
+        return int(runs[runs >= RUN].sum()) >= FEWEST_CELLS
 
     def chunks(self) -> Iterator[tuple[np.ndarray, slice, np.ndarray]]:
         """Tokens, the documents that they belong to, and how many belong to each."""

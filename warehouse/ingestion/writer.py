@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +22,6 @@ from .tokenising import encode, train_bpe, vocab_size_of
 DEFAULT_VOCAB = 8192
 
 Documents = Stream | list[Text]
-R = TypeVar("R", Text, Tokens)
 
 
 @dataclass
@@ -167,7 +166,7 @@ def _borders(documents: Documents) -> Borders | None:
 
 
 @dataclass(frozen=True)
-class _Only(Generic[R]):
+class _Only[R: (Text, Tokens)]:
     """The same records, which must all be text or all be tokens."""
 
     kind: type[R]

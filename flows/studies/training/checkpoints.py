@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Container, Iterator
 from contextlib import closing, contextmanager
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -16,12 +16,11 @@ from ....warehouse.runs import RunWriter, read_checkpoint
 from ....warehouse.store import Artefact
 from ... import progress
 
-E = TypeVar("E", covariant=True)
 WORK_PER_SAVE = 25  # train at least this many times as long as a save takes
 SLOW_DISK = 200e6  # bytes a second, assumed until the first save is timed
 
 
-class Resumable(Protocol[E]):
+class Resumable[E](Protocol):
     step: int
 
     def events(self) -> Iterator[E]: ...
@@ -40,7 +39,7 @@ def save(writer: RunWriter, step: int, tensors: dict[str, Tensor], keep: bool = 
     writer.save(step, arrays, keep, inline=not any(each.is_cuda for each in tensors.values()))
 
 
-def checkpointed(writer: RunWriter, trainer: Resumable[E], keep: Container[int] = ()) -> Iterator[E]:
+def checkpointed[E](writer: RunWriter, trainer: Resumable[E], keep: Container[int] = ()) -> Iterator[E]:
     """The trainer's events from its last checkpoint on. Store each before asking for the next.
 
     Checkpoints fall at the steps in `keep`, by elapsed time, and on Ctrl-C or SIGTERM.
