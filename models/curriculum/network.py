@@ -40,6 +40,8 @@ class Response(NamedTuple):
 class Network(nn.Module):
     """Define `initial_state`, and `forward` or `watch`. Each of those two is otherwise made of the other."""
 
+    skips_empty_frames = False  # if so, training empties each trial's frames after its last target
+
     def initial_state(self, trials: int) -> State:
         raise NotImplementedError
 

@@ -65,8 +65,13 @@ class Script:
         )
 
     @property
+    def ends(self) -> np.ndarray:
+        """Each trial's length, in ticks."""
+        return self.writing_starts + self.writing_lengths
+
+    @property
     def ticks(self) -> int:
-        return int((self.writing_starts + self.writing_lengths).max())
+        return int(self.ends.max())
 
     def silent(self, tick: int) -> np.ndarray:
         return (self.silence_starts <= tick) & (tick < self.writing_starts)

@@ -87,10 +87,13 @@ class CurriculumTrainer:
 
     def _learn(self, step: int) -> float:
         script = Script.of(training_trials(self.settings, step))
+        film = script.film()
+        if self.network.skips_empty_frames:
+            film[np.arange(len(film))[:, None] >= script.ends] = 0
         with torch.random.fork_rng(devices=[]):  # so that dropout is the same in a resumed run
             torch.default_generator.manual_seed(Random(f"noise {self.settings.seed} {step}").getrandbits(63))
             state = self.network.train().initial_state(self.settings.batch_size)
-            response = Response(*self.network.watch(Frames(script.film()), state))
+            response = Response(*self.network.watch(Frames(film), state))
         ticks, trials, characters = (torch.from_numpy(array).long() for array in script.supervision())
         loss = F.cross_entropy(response.logits[ticks, trials], characters)
 

@@ -1,10 +1,12 @@
 """A network that is told nothing of the task: attention over its own past, on clocks that it learns.
 
 At every tick the same layers read the glimpse and their past. A gate decides how much of the tick is
-remembered. Each head has a clock, which the tick advances by a learned amount, and attends by how far that
-clock has moved since. So a head can learn to count whichever ticks matter to it, and to ignore the rest.
+remembered, and a tick that it shuts out costs nothing. Each head has a clock, which the tick advances by a
+learned amount, and attends by how far that clock has moved since. So a head can learn to count whichever
+ticks matter to it, and to ignore the rest.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,12 +15,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...kernels.errors import require
-from ..curriculum.gate import Gate, indecision
+from ..curriculum.gate import indecision
 from ..curriculum.glyphs import CHARACTERS
 from ..curriculum.network import Frames, Network, Response, State
 from ..curriculum.retina import GLIMPSE, Retina
 from ..sections import Section, within
 
+_GAIN = 4.0  # lets the gate saturate within a few hundred steps
 _OVERSHOOT = 0.01  # of the gate, past 0 and 1, so that it can shut wholly and long silences add up to nothing
 _FASTEST, _SLOWEST = 1.5, 0.1  # radians that a clock's hands turn for each unit of it
 _FORGETTING_BIAS = -2.0  # at first a remembered tick fades the past by an eighth
@@ -39,7 +42,7 @@ class General(Section):
 
 
 class _Past(NamedTuple):
-    """One layer's, with an entry for each tick so far."""
+    """One layer's, with an entry for each tick that was let in. Trials are filled out with unseen entries."""
 
     keys: Tensor  # (trial, head, entry, size), turned by the clock
     values: Tensor
@@ -47,10 +50,31 @@ class _Past(NamedTuple):
     clocks: Tensor  # (trial, head, 2): the time, and how much has been forgotten
 
 
+class _OpenTicks:
+    """The ticks whose gate is not shut: as rows, to compute on, and as each trial's entries, to attend to."""
+
+    def __init__(self, gates: Tensor) -> None:
+        """gates: (trial, tick)."""
+        is_open = gates > 0
+        self.trial, self.tick = is_open.nonzero().unbind(1)
+        self.shape = len(gates), int(is_open.sum(1).max())
+        self._places = self.trial * self.shape[1] + is_open.cumsum(1)[self.trial, self.tick] - 1
+
+    def as_entries(self, rows: Tensor) -> Tensor:
+        """(row, ...) -> (trial, entry, ...), with zeros after a trial's last."""
+        entries = rows.new_zeros(math.prod(self.shape), *rows.shape[1:])
+        return entries.index_copy_(0, self._places, rows).unflatten(0, self.shape)
+
+    def as_rows(self, entries: Tensor) -> Tensor:
+        return entries.flatten(0, 1).index_select(0, self._places)
+
+
 class GeneralNetwork(Network):
+    skips_empty_frames = True
+
     def __init__(self, settings: General) -> None:
         super().__init__()
-        self.retina, self.gate = Retina(GLIMPSE), Gate(GLIMPSE)
+        self.retina, self.gate = Retina(GLIMPSE), _Attentiveness()
         self.entrance = nn.Linear(GLIMPSE, settings.width)
         self.attentions = nn.ModuleList(_Attention(settings) for _ in range(settings.layers))
         self.mlps = nn.ModuleList(_Mlp(settings.width) for _ in range(settings.layers))
@@ -66,26 +90,53 @@ class GeneralNetwork(Network):
 
     def watch(self, film: Frames, state: State) -> Response:
         glimpses = self.retina(film)
-        gates = (self.gate(glimpses)[..., 0] * (1 + 2 * _OVERSHOOT) - _OVERSHOOT).clamp(0, 1)
-        every_gate = torch.cat([state[0], gates.T], 1)
-        visible = _log_visibility(every_gate, len(film))
+        gates = self.gate(glimpses)
+        logits, ticks = torch.zeros(*gates.shape, len(CHARACTERS)), _OpenTicks(gates.T)
+        if gates.any():
+            at = ticks.tick, ticks.trial
+            hidden, state = self._think(glimpses[at], ticks.as_entries(gates[at]), ticks, state)
+            logits = logits.index_put(at, self.head(_normed(hidden)))
+        return Response(logits, state, indecision(gates))
 
-        hidden, after, parts = self.entrance(glimpses.transpose(0, 1)), [every_gate], len(_Past._fields)
+    def _think(
+        self, glimpses: Tensor, gates: Tensor, ticks: _OpenTicks, state: State
+    ) -> tuple[Tensor, State]:
+        """glimpses: (row, GLIMPSE). gates: (trial, entry)."""
+        every_gate = torch.cat([state[0], gates], 1)
+        visible = _log_visibility(every_gate, gates.shape[1])
+        hidden, after, parts = self.entrance(glimpses), [every_gate], len(_Past._fields)
         for layer, (attention, mlp) in enumerate(zip(self.attentions, self.mlps, strict=True)):
             past = _Past(*state[1 + layer * parts :][:parts])
-            read, past = attention(_normed(hidden), gates.T, visible, past)
+            read, past = attention(_normed(hidden), ticks, gates, visible, past)
             hidden = hidden + read
             hidden = hidden + mlp(_normed(hidden))
             after += past
-        return Response(self.head(_normed(hidden)).transpose(0, 1), tuple(after), indecision(gates))
+        return hidden, tuple(after)
 
 
-def _log_visibility(gates: Tensor, ticks: int) -> Tensor:
-    """(trial, 1, tick, entry) for the last `ticks` entries. Each sees those up to itself, by their gates."""
+def _log_visibility(gates: Tensor, new: int) -> Tensor:
+    """(trial, 1, new entry, entry). Each of the last `new` sees those up to itself, by their gates."""
     entries = gates.shape[1]
-    is_later = torch.ones(ticks, entries, dtype=torch.bool).triu(entries - ticks + 1)
+    is_later = torch.ones(new, entries, dtype=torch.bool).triu(entries - new + 1)
     logs = (gates + 1e-12).log().masked_fill(gates == 0, _UNSEEN)
     return logs[:, None, None] + _UNSEEN * is_later
+
+
+class _Attentiveness(nn.Module):
+    """The gate: a learned level at rest, raised by the length of a learned map of the glimpse.
+
+    A shut gate gets no gradient. A linear one could shut on a rare character and never open again; a length
+    is seldom zero.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.interest = nn.Linear(GLIMPSE, GLIMPSE // 2, bias=False)
+        self.at_rest = nn.Parameter(torch.tensor(-1.0))
+
+    def forward(self, glimpses: Tensor) -> Tensor:
+        level = (_GAIN * (self.at_rest + self.interest(glimpses).norm(dim=-1))).sigmoid()
+        return (level * (1 + 2 * _OVERSHOOT) - _OVERSHOOT).clamp(0, 1)
 
 
 class _Attention(nn.Module):
@@ -99,26 +150,28 @@ class _Attention(nn.Module):
         nn.init.zeros_(self.pace.bias)
         self.hands = _FASTEST * (_SLOWEST / _FASTEST) ** torch.linspace(0, 1, width // self.heads // 2)
 
-    def forward(self, hidden: Tensor, gates: Tensor, visible: Tensor, past: _Past) -> tuple[Tensor, _Past]:
-        """hidden: (trial, tick, width). gates: (trial, tick)."""
-        pace, fading = self.pace(hidden).mT.chunk(2, 1)  # each (trial, head, tick)
+    def forward(
+        self, hidden: Tensor, ticks: _OpenTicks, gates: Tensor, visible: Tensor, past: _Past
+    ) -> tuple[Tensor, _Past]:
+        """hidden: (row, width). gates: (trial, entry)."""
+        pace, fading = ticks.as_entries(self.pace(hidden)).mT.chunk(2, 1)  # each (trial, head, entry)
         moves = torch.stack([2 * pace.sigmoid(), F.softplus(fading + _FORGETTING_BIAS)], 2)
         clocks = past.clocks[..., None] + (moves * gates[:, None, None]).cumsum(-1)
         time, forgotten = clocks.unbind(2)
 
-        angles = time[..., None] * self.hands
+        angles = ticks.as_rows(time.mT)[..., None] * self.hands
         turn = torch.complex(angles.cos(), angles.sin())
         query, key, value = (
-            each(hidden).unflatten(-1, (self.heads, -1)).transpose(1, 2)
-            for each in (self.query, self.key, self.value)
+            each(hidden).unflatten(-1, (self.heads, -1)) for each in (self.query, self.key, self.value)
         )
-        query = _turned(query, turn) * query.shape[-1] ** -0.5
-        new = _turned(key, turn), value, forgotten
+        rows = _turned(query, turn) * query.shape[-1] ** -0.5, _turned(key, turn), value
+        query, key, value = (ticks.as_entries(each).transpose(1, 2) for each in rows)
+        new = key, value, forgotten
         keys, values, stamps = (torch.cat(pair, 2) for pair in zip(past[:3], new, strict=True))
 
         scores = query @ keys.mT + visible + stamps[:, :, None] - forgotten[..., None]
         attention = F.pad(scores, (1, 0)).softmax(-1)[..., 1:]  # the extra score lets a head read nothing
-        read = (attention @ values).transpose(1, 2).flatten(2)
+        read = ticks.as_rows((attention @ values).transpose(1, 2)).flatten(1)
         return self.out(read), _Past(keys, values, stamps, clocks[..., -1])
 
 
