@@ -104,7 +104,7 @@ class Catalog:
         """What it has in common with the runs that differ from it only in their seed."""
         if run["study"] in FROM_ELSEWHERE:
             return self._stated_variants.get(name)
-        return variant_of(run, self.records.get(name, {}))
+        return variant_of(run, self.warehouse.record("runs", name))
 
     @cached_property
     def _stated_variants(self) -> dict[str, str]:
