@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import copy_context
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from prefect.context import TaskRunContext
 
@@ -13,9 +13,7 @@ from .cluster import on_cluster
 from .conclusions import Conclusion
 from .page import Page, flow_page, task_run
 from .tasks import flow, submitter, task
-
-if TYPE_CHECKING:
-    from .worker_progress import WorkerProgress
+lazy from .worker_progress import WorkerProgress
 
 Spread = Literal["steps", "jobs"] | None  # what a cluster is given
 
@@ -64,8 +62,6 @@ class TaskRunner(Runner):
 
     @cached_property
     def _workers(self) -> WorkerProgress:
-        from .worker_progress import WorkerProgress
-
         return WorkerProgress(submitter().client)
 
     def _submit_jobs(self, work: Callable[[Any], Any], jobs: list[Any]) -> Iterator[Any]:
@@ -78,6 +74,20 @@ class TaskRunner(Runner):
             yield futures.pop(0).result()
 
 
+class _KeptHere[**P, R]:
+    """A part of a flow that does not travel. Prefect sends the whole flow with each task, though no worker
+    runs it, and a closure over a lazy import cannot be pickled."""
+
+    def __init__(self, work: Callable[P, R]) -> None:
+        self.work = work
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.work(*args, **kwargs)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+
 def run_as_flow[T](
     kind: str,
     name: str,
@@ -88,6 +98,7 @@ def run_as_flow[T](
     spread: Spread = "jobs",
 ) -> tuple[T, Conclusion]:
     """`study` takes a `runner`. Gives its result, and the conclusion that its page shows."""
+    study, conclude = _KeptHere(study), _KeptHere(conclude)
 
     @flow(name=kind, flow_run_name=_literally(name))
     def watched(warehouse: str) -> tuple[T, Conclusion]:
