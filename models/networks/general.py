@@ -74,7 +74,7 @@ class GeneralNetwork(Network):
 
     def __init__(self, settings: General) -> None:
         super().__init__()
-        self.retina, self.gate = Retina(GLIMPSE), _Attentiveness()
+        self.retina, self.gate = Retina(GLIMPSE), _Wakefulness()
         self.entrance = nn.Linear(GLIMPSE, settings.width)
         self.attentions = nn.ModuleList(_Attention(settings) for _ in range(settings.layers))
         self.mlps = nn.ModuleList(_Mlp(settings.width) for _ in range(settings.layers))
@@ -122,21 +122,19 @@ def _log_visibility(gates: Tensor, new: int) -> Tensor:
     return logs[:, None, None] + _UNSEEN * is_later
 
 
-class _Attentiveness(nn.Module):
-    """The gate: a learned level at rest, raised by the length of a learned map of the glimpse.
+class _Wakefulness(nn.Module):
+    """The gate. It learns one level for a glimpse of nothing, and one for a glimpse of anything.
 
-    A shut gate gets no gradient. A linear one could shut on a rare character and never open again; a length
-    is seldom zero.
+    A shut gate gets no gradient, so one that told characters apart could shut on one of them for good.
     """
 
     def __init__(self) -> None:
         super().__init__()
-        self.interest = nn.Linear(GLIMPSE, GLIMPSE // 2, bias=False)
-        self.at_rest = nn.Parameter(torch.tensor(-1.0))
+        self.levels = nn.Parameter(torch.tensor([-1.0, 1.0]))
 
     def forward(self, glimpses: Tensor) -> Tensor:
-        level = (_GAIN * (self.at_rest + self.interest(glimpses).norm(dim=-1))).sigmoid()
-        return (level * (1 + 2 * _OVERSHOOT) - _OVERSHOOT).clamp(0, 1)
+        level = torch.lerp(*self.levels, glimpses.detach().square().mean(-1))  # the retina makes that 0 or 1
+        return ((_GAIN * level).sigmoid() * (1 + 2 * _OVERSHOOT) - _OVERSHOOT).clamp(0, 1)
 
 
 class _Attention(nn.Module):
