@@ -69,5 +69,5 @@ _language_model = _found(
 )
 LANGUAGE_MODEL = Code(2, "a38133f366f5", _language_model)
 CURRICULUM = Code(
-    1, "2dc88a2f5813", _found("models/curriculum/*.py", "models/networks/*.py", "models/muon.py")
+    1, "db9f9193ea0b", _found("models/curriculum/*.py", "models/networks/*.py", "models/muon.py")
 )

@@ -30,9 +30,9 @@ _UNSEEN = -1e9
 
 @dataclass(frozen=True)
 class General(Section):
-    layers: int = within(1, 32, 3)
-    width: int = within(4, 2048, 64)
-    heads: int = within(1, 64, 4)
+    layers: int = within(1, 32, 5)
+    width: int = within(4, 2048, 48)
+    heads: int = within(1, 64, 3)
 
     def __post_init__(self) -> None:
         super().__post_init__()
