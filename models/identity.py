@@ -67,7 +67,7 @@ def _found(*patterns: str) -> str:
 _language_model = _found(
     "models/*.py", "models/backbones/*.py", "models/memories/*.py", "kernels/rows.py", "kernels/softmax.py"
 )
-LANGUAGE_MODEL = Code(2, "a38133f366f5", _language_model)
+LANGUAGE_MODEL = Code(2, "83e3b85a9890", _language_model)
 CURRICULUM = Code(
     1, "db9f9193ea0b", _found("models/curriculum/*.py", "models/networks/*.py", "models/muon.py")
 )

@@ -72,14 +72,13 @@ class TableOptimizer(torch.optim.Optimizer):
             update_portable(weight, state, rows, values.float(), lr, rates, compile)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        super().load_state_dict(state_dict)
+        super().load_state_dict(state_dict | {"state": {}})  # torch would cast it to the weights' dtype
         for group in self.param_groups:
             group.update(self.defaults | group)  # one that an earlier release saved lacks some
         weights = [weight for group in self.param_groups for weight in group["params"]]
         for index, saved in state_dict["state"].items():
             weight = weights[index]
-            for key in "step", "touched", "first", "second":  # torch has cast them to the weight's dtype
-                self.state[weight][key] = saved[key].to(weight.device, copy=True)
+            self.state[weight] = {key: value.to(weight.device, copy=True) for key, value in saved.items()}
 
 
 def _rows_and_values(gradient: Tensor) -> tuple[Tensor, Tensor]:
