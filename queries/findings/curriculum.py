@@ -15,7 +15,8 @@ from .run import Finding
 ABILITIES = {
     "read the screen": [1],
     "hold what a cleared screen showed": [2, 3],
-    "compute with what it holds": [4, 5],
+    "compute with what it holds": [4],
+    "calculate at lengths that it never saw": [5],
 }
 OPTIMIZERS = {"soap": "SOAP", "adamw": "AdamW", "muon": "Muon"}
 RELIANCE = {"relied on": "so it relies on its state", "harmful": "so its state does it harm"}
