@@ -133,7 +133,8 @@ class _Wakefulness(nn.Module):
         self.levels = nn.Parameter(torch.tensor([-1.0, 1.0]))
 
     def forward(self, glimpses: Tensor) -> Tensor:
-        level = torch.lerp(*self.levels, glimpses.detach().square().mean(-1))  # the retina makes that 0 or 1
+        is_inked = glimpses.detach().square().mean(-1)  # the retina makes it 0 or 1
+        level = self.levels[0].lerp(self.levels[1], is_inked)
         return ((_GAIN * level).sigmoid() * (1 + 2 * _OVERSHOOT) - _OVERSHOOT).clamp(0, 1)
 
 
