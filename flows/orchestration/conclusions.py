@@ -3,14 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import polars as pl
 
 from ..markup import markdown
-
-if TYPE_CHECKING:  # Dask's workers import this, and need no DuckDB
-    from ...queries.findings.run import Finding
+lazy from ...queries.findings.run import Finding  # Dask's workers import this, and need no DuckDB
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-_GAIN = 4.0  # lets it saturate within a few hundred steps
+GAIN = 4.0  # lets a gate saturate within a few hundred steps
 
 
 class Gate(nn.Linear):
@@ -13,7 +13,7 @@ class Gate(nn.Linear):
         nn.init.constant_(self.bias, -1.0)
 
     def forward(self, input: Tensor) -> Tensor:
-        return (_GAIN * super().forward(input)).sigmoid()
+        return (GAIN * super().forward(input)).sigmoid()
 
 
 def indecision(gates: Tensor) -> Tensor:

@@ -15,13 +15,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...kernels.errors import require
-from ..curriculum.gate import indecision
+from ..curriculum.gate import GAIN, indecision
 from ..curriculum.glyphs import CHARACTERS
 from ..curriculum.network import Frames, Network, Response, State
 from ..curriculum.retina import GLIMPSE, Retina
 from ..sections import Section, within
 
-_GAIN = 4.0  # lets the gate saturate within a few hundred steps
 _OVERSHOOT = 0.01  # of the gate, past 0 and 1, so that it can shut wholly and long silences add up to nothing
 _FASTEST, _SLOWEST = 1.5, 0.1  # radians that a clock's hands turn for each unit of it
 _FORGETTING_BIAS = -2.0  # at first a remembered tick fades the past by an eighth
@@ -135,7 +134,7 @@ class _Wakefulness(nn.Module):
     def forward(self, glimpses: Tensor) -> Tensor:
         is_inked = glimpses.detach().square().mean(-1)  # the retina makes it 0 or 1
         level = self.levels[0].lerp(self.levels[1], is_inked)
-        return ((_GAIN * level).sigmoid() * (1 + 2 * _OVERSHOOT) - _OVERSHOOT).clamp(0, 1)
+        return ((GAIN * level).sigmoid() * (1 + 2 * _OVERSHOOT) - _OVERSHOOT).clamp(0, 1)
 
 
 class _Attention(nn.Module):
