@@ -14,7 +14,7 @@ test: .venv/installed-dev
 	$(BIN)/ruff format --check --quiet
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/pyright
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --quiet
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --max-worker-restart 0 --quiet
 
 # TEXT is JSON Lines with a `text` column; ONLY names some of the benchmarks.
 bench: .venv/installed-dev

@@ -2,6 +2,9 @@ import os
 
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # spinning threads starve the other test worker
 os.environ["GRAMGAP_PROGRESS_SECONDS"] = "3600"  # else stderr would depend on the machine's speed
+# Where either is set, pytest explains a failed `==` with a full diff, which takes hours on a run's rows.
+for name in "CI", "BUILD_NUMBER":
+    os.environ.pop(name, None)
 
 import pytest
 from hypothesis import settings
