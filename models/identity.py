@@ -69,5 +69,5 @@ _language_model = _found(
 )
 LANGUAGE_MODEL = Code(2, "83e3b85a9890", _language_model)
 CURRICULUM = Code(
-    1, "6cacbb6b7f9a", _found("models/curriculum/*.py", "models/networks/*.py", "models/muon.py")
+    1, "ad5db1c1167e", _found("models/curriculum/*.py", "models/networks/*.py", "models/muon.py")
 )

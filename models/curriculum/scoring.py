@@ -6,6 +6,7 @@ from itertools import groupby
 import numpy as np
 import torch
 
+from .glyphs import BLANK
 from .network import Frames, Network
 from .screen import MAX_WRITING, Script
 from .stages import Trial
@@ -35,7 +36,8 @@ def score(network: Network, trials: list[Trial], *, wipe_in_silence: bool = Fals
 
 @torch.no_grad()
 def _run_freely(network: Network, script: Script, wipe: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    written = np.zeros_like(script.answers)
+    written, asked = np.zeros_like(script.answers), script.answer_mask()
+    has_finished = np.zeros(len(written), bool)  # has written a blank
     losses = np.zeros(written.shape, np.float32)
     state = network.initial_state(len(written))
     for tick in range(script.writing_starts.max() + MAX_WRITING):
@@ -50,6 +52,8 @@ def _run_freely(network: Network, script: Script, wipe: bool) -> tuple[np.ndarra
         log_probabilities = logits.float().log_softmax(-1).numpy()
         written[at] = log_probabilities[trials].argmax(-1)
         losses[at] = -log_probabilities[trials, script.answers[at]]
+        has_finished[trials] |= written[at] == BLANK
+        if has_finished.all() and tick + 1 >= script.ticks:
+            break
 
-    asked = script.answer_mask()
     return written, np.where(asked, losses, np.nan), (written == script.answers).all(1, where=asked)
