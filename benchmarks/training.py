@@ -27,7 +27,7 @@ from gramgap.models.interface import padded_vocabulary
 from gramgap.models.model import LanguageModel
 from gramgap.models.runtime import Runtime
 from gramgap.models.sampling import Dataset
-from gramgap.models.sequences import Stream, Windows
+from gramgap.models.sequences import TokenStream, Windows
 from gramgap.models.settings import Model, Settings, Train
 from gramgap.models.trainer import Trainer
 
@@ -60,7 +60,7 @@ def zipf_tokens():
 
 
 def dataset_of(tokens, vocab, settings, traced=0):
-    stream, length = Stream(tokens % vocab, np.array([0, len(tokens)]), vocab), settings.model.length
+    stream, length = TokenStream(tokens % vocab, np.array([0, len(tokens)]), vocab), settings.model.length
     trace = (
         Windows(stream, length, np.array([[0, traced * settings.train.batch * length]])) if traced else None
     )

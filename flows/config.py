@@ -12,7 +12,7 @@ from ..kernels.errors import GramgapError
 from ..models.designs import Kind, Part, built_in
 from ..models.inert import inert_settings
 from ..models.settings import Settings
-from ..warehouse.files import dotted
+from ..warehouse.configs import dotted
 from .presets import PRESETS
 from .sections import anchored, changed_part, check_key, converted, section_of, with_sections
 

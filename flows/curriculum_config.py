@@ -9,7 +9,7 @@ from typing import Any
 from ..kernels.errors import require
 from ..models.curriculum.settings import CurriculumSettings
 from ..models.designs import Part
-from ..warehouse.files import dotted
+from ..warehouse.configs import dotted
 from .config import Find, beside, choose_preset, read_toml, with_fields
 from .presets import CURRICULA
 from .sections import anchored, changed_part, nested, section_of

@@ -13,7 +13,8 @@ from ..models.changes import changes as changes_of
 from ..models.curriculum.settings import CurriculumSettings
 from ..models.inert import essentials
 from ..models.settings import Settings
-from ..warehouse.files import dotted, fingerprint
+from ..warehouse.configs import dotted
+from ..warehouse.files import fingerprint
 from ..warehouse.relations import check_budgets
 from ..warehouse.store import check_name
 from . import curriculum_config

@@ -20,7 +20,7 @@ TO_BEAT = FIRST_EDGE
 BEST, OWNER, RUNNER_UP = range(3)  # found: the longest run, whose it is, and the longest of any other owner
 
 
-class Block(NamedTuple):
+class TextBlock(NamedTuple):
     text: np.ndarray  # int32
     spans: np.ndarray  # [spans, 2]: the parts of it to search
     firsts: np.ndarray  # where its documents start in it
@@ -46,7 +46,7 @@ class Automaton:
     def nothing_found(self) -> np.ndarray:
         return np.zeros((len(self._states), 3), np.int64)
 
-    def walk(self, block: Block, by_document: bool, found: np.ndarray) -> None:
+    def walk(self, block: TextBlock, by_document: bool, found: np.ndarray) -> None:
         """Add a block of the long text to what was `found`, by state.
 
         A run's owner is the place of its document or, unless `by_document`, its own.

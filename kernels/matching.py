@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from .automaton import BEST, LONGEST, Automaton, Block, add_found
+from .automaton import BEST, LONGEST, Automaton, TextBlock, add_found
 from .compiled import cores, on_all_cores
 from .sieve import STRIDE, sift
 
@@ -48,7 +48,7 @@ def search(
     return automaton.by_end(found)
 
 
-def _block(stretch: Stretch, start: int, sieve: np.ndarray | None) -> Block:
+def _block(stretch: Stretch, start: int, sieve: np.ndarray | None) -> TextBlock:
     start, stop = max(start - LONGEST, int(stretch.starts[0])), min(start + BLOCK, stretch.stop)
     borders = stretch.borders[slice(*np.searchsorted(stretch.borders, [start, stop + 1]))]
     places = around(stretch.starts, start, stop)
@@ -59,7 +59,7 @@ def _block(stretch: Stretch, start: int, sieve: np.ndarray | None) -> Block:
         wanted = sift(sieve, text, also=marks[:-1][np.diff(borders) < COPIED])
         edges = np.flatnonzero(np.diff(wanted, prepend=False, append=False))
         spans = np.minimum(edges * STRIDE, len(text)).reshape(-1, 2)
-    return Block(text, spans, places - start + np.searchsorted(borders, places, side="right"), places)
+    return TextBlock(text, spans, places - start + np.searchsorted(borders, places, side="right"), places)
 
 
 def around(places: np.ndarray, start: int, stop: int) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import torch
 
+from ..kernels.errors import first_line
 from . import devices
 from .batch import Examples, Output
 from .model import LanguageModel
@@ -58,7 +59,7 @@ class Scorer:
             fault = None if agrees else "it gave other losses than an eager pass"
         except Exception as error:
             # The compiler raises many kinds, and the same work has just been done eagerly.
-            fault = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+            fault = f"{type(error).__name__}: {first_line(error)}"
         if fault:
             self.compiled = None
             self.notify(f"The model is not compiled, which is slower: {fault}")

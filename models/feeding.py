@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..kernels.arithmetic import divide_up
 from . import devices
 from .batch import Examples, Needs, make_examples
 from .schedule import Schedule
@@ -41,7 +42,7 @@ class Feeder:
         ]
         if self.has_fixed_shapes:  # an epoch's last batch may lack whole parts too
             idx, examples = parts[0]
-            missing = -(-schedule.settings.train.batch // at_once) - len(parts)
+            missing = divide_up(schedule.settings.train.batch, at_once) - len(parts)
             parts += [(np.full_like(idx, -1), examples.uncounted()) for _ in range(missing)]
         idx = np.concatenate([idx for idx, _ in parts])
         numbers = torch.tensor(

@@ -3,7 +3,7 @@
 import logging
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from logging.handlers import BufferingHandler
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from ..kernels.errors import GramgapError, require
+from ..kernels.errors import GramgapError, first_line, require, some_of
 from .checking.causality import SHORT, require_causal
 from .foreign import Foreign
 
@@ -63,11 +63,12 @@ def load_pretrained(name: str, device: str) -> nn.Module:
 def _explain(error: Exception, log: list[logging.LogRecord]) -> str:
     report = re.sub(r"\x1b\[\d+m", "", "\n".join(record.getMessage() for record in log))
     if unmade := re.findall(r"^(\S+) *\| CONVERSION", report, re.MULTILINE):
-        return f"the weights that make up {_some(unmade)} are missing or misshapen. Save the model again."
+        names = some_of(sorted(unmade))
+        return f"the weights that make up {names} are missing or misshapen. Save the model again."
     if type(error).__name__ == "SafetensorError":
-        return f"its weights are cut off or damaged ({_first_line(error)}). Copy or download them again."
+        return f"its weights are cut off or damaged ({_as_clause(error)}). Copy or download them again."
     return (
-        f"{_first_line(error)}. "
+        f"{_as_clause(error)}. "
         "Give the hub name or folder of a causal language model with safetensors weights."
     )
 
@@ -88,7 +89,7 @@ def _require_own_weights(name: str, module: Any, loading: dict[str, Any], multim
         ids = torch.arange(min(SHORT, window(module) or SHORT, module.get_input_embeddings().num_embeddings))
         require_causal(Foreign(module).logits, ids, name)
     kinds = {"Missing": missing, "Of another shape": misshapen, "With no place in the model": extra}
-    faults = " ".join(f"{kind}: {_some(keys)}." for kind, keys in kinds.items() if keys)
+    faults = " ".join(f"{kind}: {some_of(sorted(keys))}." for kind, keys in kinds.items() if keys)
     require(
         not faults,
         f"The weights of {name} are not those of its {type(module).__name__}. {faults} Save the whole model, "
@@ -103,7 +104,7 @@ def load_encoder(name: str) -> Encoder:
             tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         except Exception as error:
             raise GramgapError(
-                f"{name} has no tokenizer that can be loaded: {_first_line(error)}. {remedy}"
+                f"{name} has no tokenizer that can be loaded: {_as_clause(error)}. {remedy}"
             ) from error
         # Where the files are missing, transformers makes up a tokenizer of little but special tokens.
         ordinary = set(tokenizer.get_vocab().values()) - set(tokenizer.all_special_ids)
@@ -170,10 +171,5 @@ def _quiet_transformers() -> Iterator[tuple[Any, list[logging.LogRecord]]]:
         logger.handlers, logger.propagate, switches._tqdm_active = handlers, propagate, bars
 
 
-def _some(names: Iterable[str], most: int = 6) -> str:
-    names = sorted(names)
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
-
-
-def _first_line(error: Exception) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".: ")
+def _as_clause(error: Exception) -> str:
+    return first_line(error).rstrip(".: ")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 import numpy as np
 from torch import Tensor, nn
 
+from ..kernels.arithmetic import divide_up
 from ..kernels.errors import require
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ LAYER_SITES = ("values", "after_attention", "output")
 Layers = int | tuple[int, ...] | Literal["all", "alternate"]
 
 
-class Text(Protocol):
+class CorpusText(Protocol):
     """The run's train text, for a memory whose rows depend on it."""
 
     def counts(self, order: int) -> "Counts":
@@ -39,7 +40,7 @@ class Shape:
     length: int
     vocab_size: int  # with the start token, so every input is below it
     seed: int = 0  # torch's generator is seeded already; this is for hashes and generators of your own
-    text: Text | None = None
+    text: CorpusText | None = None
 
     @property
     def start(self) -> int:
@@ -153,4 +154,4 @@ class Backbone(Module):
 
 def padded_vocabulary(vocab_size: int) -> int:
     """Rounded up to a size that matrix units are fast at."""
-    return -(-vocab_size // 16) * 16
+    return divide_up(vocab_size, 16) * 16

@@ -10,7 +10,7 @@ from .compiling import Scorer
 from .feeding import Feeder
 from .model import LanguageModel
 from .probe import Arriving, Packed, batches_of
-from .replay import Replayed, Stage
+from .replay import Replayed, Workplace
 from .runtime import Runtime, Spread
 from .sampling import Dataset
 from .schedule import Schedule
@@ -21,11 +21,19 @@ class Measurer:
     """Probes are in float32. The trace is scored as training scores."""
 
     def __init__(
-        self, scorer: Scorer, stage: Stage, feeder: Feeder, dataset: Dataset, runtime: Runtime, spread: Spread
+        self,
+        scorer: Scorer,
+        workplace: Workplace,
+        feeder: Feeder,
+        dataset: Dataset,
+        runtime: Runtime,
+        spread: Spread,
     ) -> None:
         self.model, self.feeder, self.dataset, self.spread = scorer.model, feeder, dataset, spread
-        self.trace = Replayed(stage, partial(_traced, scorer, runtime))
-        self.probes = {guess: Replayed(stage, partial(_probed, self.model, guess)) for guess in (False, True)}
+        self.trace = Replayed(workplace, partial(_traced, scorer, runtime))
+        self.probes = {
+            guess: Replayed(workplace, partial(_probed, self.model, guess)) for guess in (False, True)
+        }
 
     def after(self, schedule: Schedule, step: int) -> tuple[list[Arriving], dict[str, list[Arriving]]]:
         """The val trace, and any probes by split. The last probe also notes which targets were guessed."""

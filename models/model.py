@@ -13,9 +13,9 @@ from ..kernels.errors import require
 from .batch import Examples, LookedUp, Needs, Output, contexts_of
 from .building import build_backbone, build_memory, reduced, rows_in
 from .designs import sources_of
+from .forward_pass import ForwardPass
 from .head import capped, head_losses
-from .interface import Head, Memory, Shape, Text
-from .reading import Reading
+from .interface import CorpusText, Head, Memory, Shape
 from .settings import ROW_ACTIONS, Intervention, Settings
 from .sources import blaming
 
@@ -23,7 +23,7 @@ from .sources import blaming
 class LanguageModel(nn.Module):
     """Call it on [batch, length] ids for logits. `start` is the id that stands before a document."""
 
-    def __init__(self, settings: Settings, vocab_size: int, text: Text | None = None) -> None:
+    def __init__(self, settings: Settings, vocab_size: int, text: CorpusText | None = None) -> None:
         super().__init__()
         size, self.settings, self.start = settings.model, settings, vocab_size
         self.shape = Shape(
@@ -43,7 +43,7 @@ class LanguageModel(nn.Module):
 
     @classmethod
     def reduced(
-        cls, settings: Settings, vocab_size: int, text: Text | None, rows: int | None = None
+        cls, settings: Settings, vocab_size: int, text: CorpusText | None, rows: int | None = None
     ) -> "LanguageModel":
         """One that holds so few rows, for a check; or else a sketch, with its sizes and no weights."""
         has_own_code = bool(sources_of(settings.parts.values()))
@@ -115,12 +115,12 @@ class LanguageModel(nn.Module):
                     ours.weight.detach().copy_(initial.weight.detach())
 
     def score(self, examples: Examples, guess: bool = False) -> Output:
-        reading, head = Reading(self, examples), self.head
-        states = examples.pick(reading.last_states())
+        forward_pass, head = ForwardPass(self, examples), self.head
+        states = examples.pick(forward_pass.last_states())
         loss, losses, guessed = head_losses(
             states, head.weight, examples.targets, self.backbone.logit_cap, guess, examples.counted
         )
-        return Output(loss, losses, reading.norms.squares, guessed)
+        return Output(loss, losses, forward_pass.norms.squares, guessed)
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Logits of the token after each input, [batch, length, ids]. Ids from `start` on are no text."""
@@ -128,7 +128,7 @@ class LanguageModel(nn.Module):
 
     def states(self, inputs: Tensor) -> Tensor:
         """What the head reads."""
-        return Reading(self, self.examples_of(inputs)).last_states()[:, : inputs.shape[1]]
+        return ForwardPass(self, self.examples_of(inputs)).last_states()[:, : inputs.shape[1]]
 
     def examples_of(self, inputs: Tensor) -> Examples:
         """Padded, so that every module sees whole windows, as in training. Their targets mean nothing."""

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ..kernels.errors import require
 from .addressing import NO_SEPARATOR, Addressing, checksum
 from .batch import contexts_of, send
-from .memories.tables import Table, Tables
+from .memories.tables import NgramTable, Tables
 from .sparse_gradients import is_distributed
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 FOR_OUR_MODELS = ("per_layer", "width", "scale", "rows_per_token")
 
 
-class SavedTable(Table):
+class SavedTable(NgramTable):
     """Its state dict also holds what decides which row a context reads."""
 
     saved_addressing: Tensor

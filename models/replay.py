@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from ..kernels.errors import first_line
 from .devices import Graphs
 from .side_effects import Buffers, HostState
 
@@ -16,7 +17,7 @@ RESULT_TOLERANCE, GRADIENT_TOLERANCE = 1e-4, 0.05
 
 
 @dataclass
-class Stage:
+class Workplace:
     """Where a model's work is done. Once one piece cannot be captured, none is."""
 
     model: nn.Module
@@ -38,17 +39,17 @@ class Replayed:
 
     def __init__(
         self,
-        stage: Stage,
+        workplace: Workplace,
         work: Callable[[Any], tuple[Any, Any]],
         then: Callable[[Any, Any], None] | None = None,
     ) -> None:
-        self.stage, self.work, self.then = stage, work, then
+        self.workplace, self.work, self.then = workplace, work, then
         self.replays: list[Callable[[], None]] = []
         self.is_rehearsed = False
 
     def __call__(self, inputs: Any) -> Any:
         """The result, which the next call overwrites."""
-        if self.stage.graphs is None:
+        if self.workplace.graphs is None:
             self.replays = []  # a graph that was discarded may have freed a workspace that these use
         if self.replays:
             for fixed, given in zip(self.fixed, _tensors(inputs), strict=True):
@@ -56,7 +57,7 @@ class Replayed:
             for replay in self.replays:
                 replay()
             return self.result
-        graphs, device = self.stage.graphs, self.stage.device
+        graphs, device = self.workplace.graphs, self.workplace.device
         if graphs or device.type != "cpu":
             inputs = tree_map_only(Tensor, lambda each: each.to(device, non_blocking=True, copy=True), inputs)
         if graphs is None:
@@ -73,34 +74,34 @@ class Replayed:
         return outputs[0]
 
     def _captured(self, graphs: Graphs, inputs: Any) -> Any:
-        model = self.stage.model
+        model = self.workplace.model
         host, buffers = HostState(model), Buffers(model)
         with graphs.same_draws(), graphs.rehearsing(), graphs.host_reads() as host_reads:
             expected = self.work(inputs)
             has_drawn = host.has_drawn()
         if host_reads:
-            self.stage.give_up(f"{host_reads[0]} makes the host wait for the device.")
+            self.workplace.give_up(f"{host_reads[0]} makes the host wait for the device.")
         elif changed := host.changed():
-            self.stage.give_up(
+            self.workplace.give_up(
                 f"a pass changes {changed[0]}, and a replay would not. Use batch.kept, or change a buffer "
                 "in place."
             )
         elif has_drawn:
-            self.stage.give_up("a pass draws random numbers on the host, and a replay would not.")
+            self.workplace.give_up("a pass draws random numbers on the host, and a replay would not.")
         else:
             self._try_capture(graphs, inputs, expected, buffers)
         return self._finished(inputs, expected)
 
     def _try_capture(self, graphs: Graphs, inputs: Any, expected: tuple[Any, Any], before: Buffers) -> None:
-        after, then = Buffers(self.stage.model), self.then
+        after, then = Buffers(self.workplace.model), self.then
         try:
             replay, (result, gradients) = graphs.capture(lambda: self.work(inputs))
             replays = [replay, graphs.capture(lambda: then(inputs, gradients))[0]] if then else [replay]
             before.put_back()
             replay()
         except Exception as error:  # whatever it was, the same work has just been done eagerly
-            return self.stage.give_up(
-                f"capturing failed with {type(error).__name__}: {str(error).partition(chr(10))[0]}"
+            return self.workplace.give_up(
+                f"capturing failed with {type(error).__name__}: {first_line(error)}"
             )
         finally:
             after.put_back()
@@ -108,7 +109,7 @@ class Replayed:
             _agree(result, expected[0], RESULT_TOLERANCE)
             and _agree(gradients, expected[1], GRADIENT_TOLERANCE)
         ):
-            return self.stage.give_up("a replay gave other numbers than an eager pass.")
+            return self.workplace.give_up("a replay gave other numbers than an eager pass.")
         self.replays, self.fixed, self.result, self.gradients = replays, _tensors(inputs), result, gradients
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from ..kernels.arithmetic import divide_up
 from ..kernels.compiled import cores
 from ..kernels.errors import GramgapError
 from .settings import Train
@@ -26,7 +27,7 @@ class Runtime:
         device = train.device
         if device == "auto":
             device = "cuda" if torch.cuda.is_available() else "cpu"
-        usable = ["cpu", *["cuda"] * torch.cuda.is_available()]
+        usable = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
         usable += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
         if device not in usable:
             raise GramgapError(f"train.device is {device!r}, but this machine has only {', '.join(usable)}.")
@@ -61,7 +62,7 @@ class Runtime:
 
 def rows_at_once(train: Train, lanes: int) -> int:
     """The sequences that one lane takes at a time."""
-    return -(-train.batch // (train.accumulation * lanes))
+    return divide_up(train.batch, train.accumulation * lanes)
 
 
 @contextmanager

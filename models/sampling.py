@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..kernels.arithmetic import divide_up
 from ..kernels.errors import require
-from .sequences import BlockRows, Sequences, Stream, Trainable, Windows
+from .sequences import BlockRows, Sequences, TokenStream, Trainable, Windows
 from .settings import Settings
 
 FEWEST_DOCUMENTS = 256  # a probe of long documents takes a part of this many, rather than all of a few
 FEWEST_FOR_SEARCH = 20
 MOST_WINDOWS = 3  # that a probe takes, for each that `probe.sequences` asks for
 
-Weight = Callable[[Stream, np.ndarray], np.ndarray]  # (stream, places) -> chance of keeping each
+Weight = Callable[[TokenStream, np.ndarray], np.ndarray]  # (stream, places) -> chance of keeping each
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,9 @@ class Dataset:
     val_trace: Sequences | None  # scored after every step, on the positions that training scores
 
 
-def sample_documents(stream: Stream, starts: np.ndarray, length: int, rows: int, seed: list[int]) -> Windows:
+def sample_documents(
+    stream: TokenStream, starts: np.ndarray, length: int, rows: int, seed: list[int]
+) -> Windows:
     """Documents that hold about `rows` windows' worth of targets, each where training would find it."""
     budget, fewest = rows * length, min(FEWEST_DOCUMENTS, rows)
     while True:
@@ -48,9 +51,9 @@ def sample_others(probe: Windows, starts: np.ndarray, rows: int, seed: list[int]
     return Windows(probe.stream, probe.length, spans)
 
 
-def sample_windows(stream: Stream, length: int, rows: int, seed: list[int]) -> Windows:
+def sample_windows(stream: TokenStream, length: int, rows: int, seed: list[int]) -> Windows:
     """Whole windows, for a trace, whose cost at every step must be `rows` and no more."""
-    windows = -(-len(stream.tokens) // length)
+    windows = divide_up(len(stream.tokens), length)
     firsts = np.sort(np.random.default_rng(seed).choice(windows, min(rows, windows), replace=False)) * length
     return Windows(
         stream, length, np.stack([firsts, np.minimum(firsts + length, len(stream.tokens))], axis=1)
@@ -76,7 +79,9 @@ def sample_spans(
     return np.stack([first, first + sizes], axis=1)[sizes > 0]
 
 
-def text_dataset(settings: Settings, train: Stream, val: Stream, starts: dict[str, np.ndarray]) -> Dataset:
+def text_dataset(
+    settings: Settings, train: TokenStream, val: TokenStream, starts: dict[str, np.ndarray]
+) -> Dataset:
     length, probe, seed = settings.model.length, settings.probe, settings.data.seed
     traced_rows = probe.trace_batches * settings.train.batch
     val_probe = sample_documents(val, starts["val"], length, probe.sequences, [seed, 1])
@@ -90,13 +95,13 @@ def text_dataset(settings: Settings, train: Stream, val: Stream, starts: dict[st
     )
 
 
-def occurrences(stream: Stream, order: int) -> np.ndarray:
+def occurrences(stream: TokenStream, order: int) -> np.ndarray:
     """Running total, by document, of the targets that have a whole context. It starts at 0."""
     return np.concatenate([[0], np.cumsum(np.maximum(np.diff(stream.borders) - order, 0))])
 
 
 def draw_occurrences(
-    stream: Stream, order: int, count: int, seed: list[int], weight: Weight | None
+    stream: TokenStream, order: int, count: int, seed: list[int], weight: Weight | None
 ) -> np.ndarray:
     """Places in random order. Unweighted draws never repeat a place, so there may be fewer than `count`."""
     rng, totals = np.random.default_rng(seed), occurrences(stream, order)
@@ -115,7 +120,7 @@ def draw_occurrences(
 
 
 def block_dataset(
-    settings: Settings, train: Stream, val: Stream, count: int, weight: Weight | None
+    settings: Settings, train: TokenStream, val: TokenStream, count: int, weight: Weight | None
 ) -> Dataset:
     order, length, probe, seed = settings.order, settings.model.length, settings.probe, settings.data.seed
     val = train if settings.blocks.val == "resampled" else val
@@ -125,7 +130,7 @@ def block_dataset(
     )
     score_all, per_row = settings.blocks.loss == "all", length // (order + 2)
 
-    def blocks(stream: Stream, count: int, purpose: int, score_all: bool) -> BlockRows:
+    def blocks(stream: TokenStream, count: int, purpose: int, score_all: bool) -> BlockRows:
         drawn = draw_occurrences(stream, order, count, [seed, purpose], weight)
         return BlockRows(stream, length, order, drawn, score_all)
 

@@ -5,6 +5,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from ..kernels.arithmetic import divide_up
 from ..kernels.errors import require
 from .settings import ORDER_ACTIONS, Intervention, Settings
 
@@ -39,7 +40,7 @@ class Schedule:
 
     @property
     def steps_per_epoch(self) -> int:
-        return -(-self.sequences // self.settings.train.batch)
+        return divide_up(self.sequences, self.settings.train.batch)
 
     @property
     def steps(self) -> int:
@@ -54,9 +55,8 @@ class Schedule:
     def probe_steps(self) -> frozenset[int]:
         probe, period = self.settings.probe, self.steps_per_epoch
         marks = range(1, self.steps * probe.per_epoch // period + 1)
-        return frozenset(
-            [*(probe.steps or (-(-mark * period // probe.per_epoch) for mark in marks)), self.steps]
-        )
+        steps = probe.steps or [divide_up(mark * period, probe.per_epoch) for mark in marks]
+        return frozenset([*steps, self.steps])
 
     def lr_factor(self, step: int) -> float:
         train = self.settings.train

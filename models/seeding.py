@@ -4,7 +4,7 @@ import random
 import threading
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import numpy as np
 import torch
@@ -21,16 +21,20 @@ def fill_normal(weight: Tensor, std: float, seed: int, name: str) -> None:
     nn.init.normal_(weight, std=std, generator=torch.Generator().manual_seed(named_seed(seed, name)))
 
 
+def seeded(seed: int, name: str, device: torch.device | str = "cpu") -> AbstractContextManager[None]:
+    return drawing_from(named_seed(seed, name), device)
+
+
 @contextmanager
-def seeded(seed: int, name: str, device: torch.device | str = "cpu") -> Iterator[None]:
+def drawing_from(number: int, device: torch.device | str = "cpu") -> Iterator[None]:
     """Seed the global generators of torch, numpy and Python, and afterwards put them back."""
-    number, device = named_seed(seed, name), torch.device(device)
-    gpus = [] if device.type == "cpu" else [device]
-    with _generators, torch.random.fork_rng(gpus):
+    device = torch.device(device)
+    accelerators = [] if device.type == "cpu" else [device]
+    with _generators, torch.random.fork_rng(accelerators, device_type=device.type):
         python_state, numpy_state = random.getstate(), np.random.get_state()
         torch.default_generator.manual_seed(number)
-        for gpu in gpus:
-            with torch.cuda.device(gpu):
+        if device.type == "cuda":
+            with torch.cuda.device(device):
                 torch.cuda.manual_seed(number)
         random.seed(number)
         np.random.seed(number)

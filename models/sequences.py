@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..kernels.arithmetic import divide_up, since_border
+
 
 @dataclass(frozen=True)
-class Stream:
+class TokenStream:
     """Documents laid end to end. A token's index is its place."""
 
     tokens: np.ndarray
@@ -21,7 +23,7 @@ class Stream:
 
     def depth(self, places: np.ndarray) -> np.ndarray:
         """How many tokens of its document lie before each place."""
-        return places - self.borders[np.searchsorted(self.borders[:-1], places, side="right") - 1]
+        return since_border(self.borders, places)
 
 
 class Cells(NamedTuple):
@@ -57,12 +59,12 @@ class Windows:
     A target has the same window and position whatever the spans, so a probe scores it as training sees it.
     """
 
-    stream: Stream
+    stream: TokenStream
     length: int
     spans: np.ndarray  # [spans, 2], ascending: first place, last place + 1
 
     @classmethod
-    def whole(cls, stream: Stream, length: int) -> "Windows":
+    def whole(cls, stream: TokenStream, length: int) -> "Windows":
         return cls(stream, length, np.array([[0, len(stream.tokens)]]))
 
     @cached_property
@@ -112,7 +114,7 @@ class Windows:
 class BlockRows:
     """Occurrences laid out as `c0 .. cn-1 next SEP`, as many whole blocks as fit, then padding."""
 
-    stream: Stream
+    stream: TokenStream
     length: int
     order: int
     occurrences: np.ndarray  # the place of each block's `next`
@@ -127,7 +129,7 @@ class BlockRows:
         return self.length // (self.order + 2)
 
     def __len__(self) -> int:
-        return -(-len(self.occurrences) // self.per_row)
+        return divide_up(len(self.occurrences), self.per_row)
 
     def count(self, rows: np.ndarray) -> int:
         blocks = np.minimum(len(self.occurrences) - rows * self.per_row, self.per_row).sum()
@@ -163,7 +165,7 @@ class SlidingRows:
     The rows are cut from its start, so a target has the same context whatever the spans.
     """
 
-    stream: Stream
+    stream: TokenStream
     length: int
     spans: np.ndarray  # [spans, 2], each within a document
     has_start: bool = True  # without a start token, nothing predicts a document's first token

@@ -21,7 +21,7 @@ from .identity import digest
 _importing = threading.RLock()
 
 
-class File(NamedTuple):
+class SourceFile(NamedTuple):
     path: str
     text: bytes
 
@@ -31,18 +31,18 @@ class Source:
     """A module, and those that it imports from its own folder or package."""
 
     module: str
-    files: dict[str, File] = field(hash=False)  # by module
+    files: dict[str, SourceFile] = field(hash=False)  # by module
 
     @classmethod
     def read(cls, where: str) -> "Source":
         """From a file's path or a module's name. Nothing is run."""
         roots, module = _locate(where)
-        files: dict[str, File] = {}
+        files: dict[str, SourceFile] = {}
         waiting = list(_with_packages(module))
         while waiting:
             name = waiting.pop()
             if name not in files and (path := _file_of(roots, name)):
-                files[name] = File(str(path), path.read_bytes())
+                files[name] = SourceFile(str(path), path.read_bytes())
                 waiting += [each for found in _imports(name, files[name]) for each in _with_packages(found)]
         require(module in files, f"There is no Python source for {where} under {roots[0]}.")
         return cls(module, files)
@@ -103,7 +103,7 @@ def blaming(sources: Sequence[Source]) -> Iterator[None]:
         raise GramgapError(at_line(files[frames[-1].filename], frames[-1].lineno or 1, cause)) from error
 
 
-def at_line(file: File, line: int, cause: str) -> str:
+def at_line(file: SourceFile, line: int, cause: str) -> str:
     lines = file.text.decode("utf-8-sig", errors="replace").splitlines()
     return f"{cause}\n  {file.path}, line {line}\n    {''.join(lines[line - 1 : line]).strip()}"
 
@@ -153,7 +153,7 @@ def _file_of(roots: list[Path], module: str) -> Path | None:
     return next(filter(Path.is_file, files), None)
 
 
-def _imports(module: str, file: File) -> Iterator[str]:
+def _imports(module: str, file: SourceFile) -> Iterator[str]:
     """Whatever might be a module, among the names that the file imports."""
     try:
         tree = ast.parse(file.text, file.path)
@@ -172,7 +172,7 @@ def _imports(module: str, file: File) -> Iterator[str]:
 class _Finder(MetaPathFinder, SourceLoader):
     """It knows no file times, so no bytecode is read or written."""
 
-    def __init__(self, files: dict[str, File]) -> None:
+    def __init__(self, files: dict[str, SourceFile]) -> None:
         self.files = files
 
     def find_spec(

@@ -20,7 +20,7 @@ from .measuring import Measurer
 from .model import LanguageModel
 from .optimizers import Optimizers
 from .probe import Arriving, Scores
-from .replay import Replayed, Stage
+from .replay import Replayed, Workplace
 from .rows import Rows
 from .runtime import Runtime, Spread, rows_at_once
 from .sampling import Dataset
@@ -30,7 +30,7 @@ from .step import Learner
 
 
 @dataclass(frozen=True)
-class Step:
+class TrainingEvent:
     step: int
     epoch: float  # passes completed
     online: Scores  # of the batch that was trained on, before its update
@@ -69,17 +69,17 @@ class Trainer:
         self.step = 0
         self._launched: deque[_Launched] = deque()
 
-    def events(self) -> Iterator[Step]:
+    def events(self) -> Iterator[TrainingEvent]:
         """Train to the end. Once `catch_up` has no more events, `state()` is a whole checkpoint."""
         with self.runtime.spread(self.lanes) as spread:
             while self.step < self.schedule.steps:
                 yield from self._until_next_intervention(spread)
 
-    def catch_up(self, leaving: int = 0) -> Iterator[Step]:
+    def catch_up(self, leaving: int = 0) -> Iterator[TrainingEvent]:
         while len(self._launched) > leaving:
             step, online, traced, probed = self._launched.popleft()
             probes = {split: Scores.gather(parts) for split, parts in probed.items()}
-            event = Step(
+            event = TrainingEvent(
                 step,
                 self.schedule.passes(step),
                 Scores.gather([online]),
@@ -95,15 +95,15 @@ class Trainer:
                 )
             yield event
 
-    def _until_next_intervention(self, spread: Spread) -> Iterator[Step]:
+    def _until_next_intervention(self, spread: Spread) -> Iterator[TrainingEvent]:
         steps = range(self.step + 1, self.schedule.next_border(self.step) + 1)
         dense, rows = self._intervene(steps[0])
         with devices.current(self.device):
-            stage = Stage(self.model, self.device, devices.graphs_for(self.device), self.notify)
+            workplace = Workplace(self.model, self.device, devices.graphs_for(self.device), self.notify)
         for_steps, for_trace = (Scorer(self.model, self.compiles, self.notify) for _ in range(2))
         learner = Learner(for_steps, self.optimizers, dense, rows, self.runtime, self.lanes, spread)
-        learn = Replayed(stage, learner.gradients, learner.update)
-        measurer = Measurer(for_trace, stage, self.feeder, self.dataset, self.runtime, spread)
+        learn = Replayed(workplace, learner.gradients, learner.update)
+        measurer = Measurer(for_trace, workplace, self.feeder, self.dataset, self.runtime, spread)
         lessons = self.feeder.map(partial(self.feeder.lesson, self.dataset.training, self.schedule), steps)
         for step, (idx, lesson) in zip(steps, lessons, strict=True):
             with self._conditions(step):

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from ..kernels.errors import GramgapError, ReadError
+from ..kernels.errors import GramgapError, ReadError, first_line
 from ..warehouse.catalog import Catalog, Row
 from ..warehouse.duck import connect
-from ..warehouse.sources import Source, Sources
+from ..warehouse.sources import Sources, TableSource
 from ..warehouse.store import Warehouse
 from .bins import bin_definitions
 from .parsing import EVERYTHING, literal, names_used
@@ -105,7 +105,7 @@ class Database:
     def _explain(self, error: Exception) -> str:
         if isinstance(error, duckdb.CatalogException) and "Table with name" in str(error):
             views = sorted(name for name, text in self._definitions.items() if f"create view {name} " in text)
-            return f"{str(error).splitlines()[0]} The views are: {', '.join(views)}."
+            return f"{first_line(error)} The views are: {', '.join(views)}."
         return str(error)
 
     def _create(self, names: Iterable[str]) -> None:
@@ -120,7 +120,7 @@ class Database:
                 self._create(names_used(self._definitions[name]))
                 self.connection.execute(self._definitions[name])
 
-    def _create_source(self, name: str, source: Source) -> None:
+    def _create_source(self, name: str, source: TableSource) -> None:
         rows = sorted(source.rows(), key=lambda row: row.get("layout", ()))
         facts = [
             {"file": file} | {fact: row.get(fact) for fact in source.facts} for file, row in enumerate(rows)
@@ -141,7 +141,7 @@ class Database:
         self.connection.execute(f"create view {name} as {select}")
 
 
-def _scan(name: str, source: Source, rows: list[Row], layout: tuple[tuple[str, str], ...]) -> str:
+def _scan(name: str, source: TableSource, rows: list[Row], layout: tuple[tuple[str, str], ...]) -> str:
     """Read the files that have one layout, each with its facts."""
     numbers = [number for number, row in enumerate(rows) if row.get("layout", ()) == layout]
     # DuckDB would read *, ? and [ in a path as a glob, and a key=value folder as a column.

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gramgap.flows import api
-from gramgap.warehouse.files import dotted
+from gramgap.warehouse.configs import dotted
 
 ROOT = Path(__file__).parents[1]
 GRAMGAP = [str(Path(sys.executable).with_name("gramgap"))]

@@ -4,16 +4,9 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+from .differences import Differences, differences
 from .layout import baseline_id, matches_id, writer_lock
-from .relations import (
-    FROM_ELSEWHERE,
-    Differences,
-    differences,
-    probes_of,
-    rivals_named,
-    stated_variants,
-    variant_of,
-)
+from .relations import FROM_ELSEWHERE, probes_of, rivals_named, stated_variants, variant_of
 from .store import Artefact, Kind, Warehouse
 
 Row = dict[str, Any]

@@ -1,11 +1,9 @@
-"""What the keys of a user's own config mean, as far as their names and values show it."""
+"""Configs by dotted key, and what the keys of a user's own mean, as far as their names and values show."""
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
-
-from .files import differing, dotted
 
 SEED = re.compile(r"(^|[._-])seed$")
 # Scoring one model again from another of these makes no further seed of its design.
@@ -17,6 +15,21 @@ BOOKKEEPING = re.compile(
     r"(dir|path|folder|file|name|id)$|^(out|output|name|rank|local_rank)$|wandb"
 )
 OFF = ("none", "false", "off", "", "baseline", "control", "plain", "vanilla")
+
+
+def dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The leaves of nested settings, by their lower-case dotted keys. An empty table is a leaf."""
+    for key, value in table.items():
+        if isinstance(value, Mapping) and value:
+            yield from dotted(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}".lower(), value
+
+
+def differing(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> list[str]:
+    """The dotted keys whose values differ, or that only one has."""
+    ours, theirs = dict(dotted(ours)), dict(dotted(theirs))
+    return [key for key in {**ours, **theirs} if ours.get(key) != theirs.get(key)]
 
 
 def as_stored(config: Mapping[str, Any] | None) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ..kernels.arithmetic import since_border
 from .layout import TOKENIZER
 from .store import Artefact, Warehouse
 
@@ -65,7 +66,7 @@ class Split:
 
     def depth(self, places: np.ndarray) -> np.ndarray:
         """How many tokens before each place may be its context."""
-        return places - self.borders[np.searchsorted(self.borders, places, side="right") - 1]
+        return since_border(self.borders, places)
 
 
 @dataclass(frozen=True)
@@ -76,8 +77,9 @@ class Corpus:
     artefact: Artefact
 
     @classmethod
-    def open(cls, warehouse: Warehouse, name: str) -> "Corpus":
-        return cls(name, warehouse.named("corpora", name))
+    def open(cls, warehouse: Warehouse, corpus: "Corpus | str") -> "Corpus":
+        """By its name, unless it is open already."""
+        return cls(corpus, warehouse.named("corpora", corpus)) if isinstance(corpus, str) else corpus
 
     @classmethod
     def of_run(cls, warehouse: Warehouse, run: str) -> "Corpus":

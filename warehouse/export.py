@@ -20,7 +20,9 @@ def export(corpus: Corpus, folder: Path, separator: int | None, raw: bool) -> li
     names = [
         name for split in SPLITS for name in (f"{split}.{'bin' if raw else 'npy'}", f"{split}.starts.npy")
     ]
-    paths = [folder / name for name in names + [TOKENIZER] * bool(corpus.tokenizer_fingerprint)]
+    if corpus.tokenizer_fingerprint:
+        names.append(TOKENIZER)
+    paths = [folder / name for name in names]
     if taken := next(filter(Path.exists, paths), None):
         raise GramgapError(f"{taken} exists. Remove it, or export to another folder.")
     splits = [corpus.train, corpus.val]

@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,21 +16,6 @@ from ..kernels.errors import GramgapError
 def fingerprint(*inputs: Any) -> str:
     """A short stable name for any JSON-able inputs."""
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:20]
-
-
-def dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """The leaves of nested settings, by their lower-case dotted keys. An empty table is a leaf."""
-    for key, value in table.items():
-        if isinstance(value, Mapping) and value:
-            yield from dotted(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}".lower(), value
-
-
-def differing(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> list[str]:
-    """The dotted keys whose values differ, or that only one has."""
-    ours, theirs = dict(dotted(ours)), dict(dotted(theirs))
-    return [key for key in {**ours, **theirs} if ours.get(key) != theirs.get(key)]
 
 
 def digest(array: Any) -> str:

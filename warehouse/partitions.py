@@ -22,7 +22,8 @@ class Partition(NamedTuple):
 
 
 def key_columns(packing: Packing) -> list[str]:
-    return [f"c{i}" for i in range(packing.order)] + ["target"] * packing.with_target
+    of_context = [f"c{i}" for i in range(packing.order)]
+    return [*of_context, "target"] if packing.with_target else of_context
 
 
 def write_partition(path: Path, counts: Counts) -> Partition:

@@ -9,6 +9,7 @@ from ..kernels.errors import GramgapError
 from ..kernels.limits import MAX_ORDER
 from .catalog import Catalog, Row, Use
 from .configs import split_seeds
+from .differences import less_seeds
 from .layout import (
     FREQUENCIES,
     MATCHES,
@@ -23,7 +24,7 @@ from .layout import (
     vocabulary_id,
 )
 from .outdated import has_old_probe
-from .relations import BUDGETS, less_seeds, retrains_of, rivals_named, with_controls, with_related
+from .relations import BUDGETS, retrains_of, rivals_named, with_controls, with_related
 from .schemas import ADDED_IN_FORMAT_2, SCHEMAS
 from .store import Artefact, Warehouse
 
@@ -57,7 +58,7 @@ DOCUMENT_COLUMNS = {"doc": "int64", "length": "int64", "source": "string", "cont
 
 
 @dataclass(frozen=True)
-class Source:
+class TableSource:
     """`rows` give the `facts`. With `columns`, each row has a `path` too, to a file of those columns.
 
     A row's `layout` pairs each column that its file lacks with the SQL that stands in for it.
@@ -73,45 +74,47 @@ class Sources:
     catalog: Catalog
     numbers: dict[Hashable, int] = field(default_factory=dict)  # what the views join on
 
-    def by_name(self) -> dict[str, Source]:
+    def by_name(self) -> dict[str, TableSource]:
         """`stored_` tables hold just the runs in view. Paired views read wider ones, by other names."""
         stored = self._stored()
         sources = {f"stored_{table}": source for table, source in stored.items()}
         for prefix, widen in ("controlled", with_controls), ("related", with_related):
             for table in stored:
                 rows = partial(self._wider_rows, widen, table)
-                sources[f"{prefix}_{table}"] = Source(stored[table].facts, rows, stored[table].columns)
+                sources[f"{prefix}_{table}"] = TableSource(stored[table].facts, rows, stored[table].columns)
         return sources
 
-    def _stored(self) -> dict[str, Source]:
+    def _stored(self) -> dict[str, TableSource]:
         stored = {
-            "runs": Source(RUN_FACTS, self._run_facts),
-            "controls": Source(CONTROL_FACTS, self._control_facts),
-            "rivals": Source(RIVAL_FACTS, self._rival_facts),
-            "baselines": Source(SCORED, self._baseline_files, SCHEMAS["scores"]),
-            "audits": Source(AUDITED, partial(self._audit_files, "scores"), SCHEMAS["scores"]),
-            "audit_answers": Source(AUDITED, partial(self._audit_files, "answers"), SCHEMAS["answers"]),
-            "samples": Source(SAMPLE | _strings("id corpus_id split origin unit"), self._sample_facts),
-            "targets": Source(PLACED, partial(self._target_files, False), SCHEMAS["targets"]),
-            "traced_targets": Source(PLACED, partial(self._target_files, True), SCHEMAS["targets"]),
-            "trials": Source(SAMPLE, self._trial_files, SCHEMAS["trials"]),
-            "frequencies": Source(SAMPLE, partial(self._frequency_files, False), SCHEMAS["frequencies"]),
-            "traced_frequencies": Source(
+            "runs": TableSource(RUN_FACTS, self._run_facts),
+            "controls": TableSource(CONTROL_FACTS, self._control_facts),
+            "rivals": TableSource(RIVAL_FACTS, self._rival_facts),
+            "baselines": TableSource(SCORED, self._baseline_files, SCHEMAS["scores"]),
+            "audits": TableSource(AUDITED, partial(self._audit_files, "scores"), SCHEMAS["scores"]),
+            "audit_answers": TableSource(AUDITED, partial(self._audit_files, "answers"), SCHEMAS["answers"]),
+            "samples": TableSource(SAMPLE | _strings("id corpus_id split origin unit"), self._sample_facts),
+            "targets": TableSource(PLACED, partial(self._target_files, False), SCHEMAS["targets"]),
+            "traced_targets": TableSource(PLACED, partial(self._target_files, True), SCHEMAS["targets"]),
+            "trials": TableSource(SAMPLE, self._trial_files, SCHEMAS["trials"]),
+            "frequencies": TableSource(SAMPLE, partial(self._frequency_files, False), SCHEMAS["frequencies"]),
+            "traced_frequencies": TableSource(
                 SAMPLE, partial(self._frequency_files, True), SCHEMAS["frequencies"]
             ),
-            "matches": Source(POOLED, self._match_files, SCHEMAS["matches"]),
-            "corpora": Source(_strings("corpus") | {"has_text": "bool"}, self._corpus_facts),
-            "vocabularies": Source(_strings("corpus"), self._vocabulary_files, SCHEMAS["vocabulary"]),
-            "documents": Source(_strings("corpus corpus_id split"), self._document_files, DOCUMENT_COLUMNS),
-            "contexts": Source(COUNTED, partial(self._count_files, False), CONTEXT_COLUMNS),
-            "continuations": Source(
+            "matches": TableSource(POOLED, self._match_files, SCHEMAS["matches"]),
+            "corpora": TableSource(_strings("corpus") | {"has_text": "bool"}, self._corpus_facts),
+            "vocabularies": TableSource(_strings("corpus"), self._vocabulary_files, SCHEMAS["vocabulary"]),
+            "documents": TableSource(
+                _strings("corpus corpus_id split"), self._document_files, DOCUMENT_COLUMNS
+            ),
+            "contexts": TableSource(COUNTED, partial(self._count_files, False), CONTEXT_COLUMNS),
+            "continuations": TableSource(
                 COUNTED, partial(self._count_files, True), CONTEXT_COLUMNS | {"target": "int32"}
             ),
         }
         for table in "scores", "trace", "guesses", "answers", "films":
-            stored[table] = Source(SCORED, partial(self._run_files, table), SCHEMAS[table])
+            stored[table] = TableSource(SCORED, partial(self._run_files, table), SCHEMAS[table])
         for table in "steps", "injections", "occupancy", "readouts":
-            stored[table] = Source(_strings("run"), partial(self._run_files, table), SCHEMAS[table])
+            stored[table] = TableSource(_strings("run"), partial(self._run_files, table), SCHEMAS[table])
         return stored
 
     def _wider_rows(

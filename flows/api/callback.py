@@ -9,10 +9,11 @@ import torch
 
 from ...kernels.errors import GramgapError, require
 from ...models.foreign import Foreign
+from ...models.seeding import drawing_from
 from ...warehouse.corpus import Corpus, SplitName
 from ...warehouse.costs import stated_costs
 from ..studies.hf_trainer.facts import config_of, costs_of
-from ..studies.hf_trainer.probes import check_examples, own_draws, probe_batches
+from ..studies.hf_trainer.probes import check_examples, probe_batches
 from ..studies.hf_trainer.rows import IGNORED, TrainerRows, marks_padding, rows_of
 from .recorder import Recorder
 
@@ -190,7 +191,7 @@ class RecorderCallback(TrainerCallback):
         if not self._recorder or self._probed_at == state.global_step:
             return
         self._probed_at = state.global_step
-        with Foreign(trainer.model).frozen(), torch.no_grad(), own_draws(0, trainer.args.device):
+        with Foreign(trainer.model).frozen(), torch.no_grad(), drawing_from(0, trainer.args.device):
             for split, batches in self._probes.items():
                 for batch in map(trainer._prepare_inputs, batches):
                     with trainer.compute_loss_context_manager():

@@ -11,8 +11,9 @@ from ...kernels.errors import GramgapError
 from ...queries.comparing import compared
 from ...queries.database import Database
 from ...warehouse.catalog import Catalog
+from ...warehouse.differences import all_differences
 from ...warehouse.readers.labels import read_labels
-from ...warehouse.relations import BUDGETS, all_differences, rivals_named
+from ...warehouse.relations import BUDGETS, rivals_named
 from ...warehouse.store import Warehouse, WarehouseLike
 from .queries import caveats
 

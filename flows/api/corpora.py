@@ -70,9 +70,7 @@ def export_corpus(
     warehouse: WarehouseLike = None,
 ) -> list[Path]:
     """Write token arrays, as .npy or as `raw` headerless .bin. A `separator` ends each document."""
-    if isinstance(corpus, str):
-        corpus = Corpus.open(Warehouse(warehouse), corpus)
-    return export(corpus, Path(folder), separator, raw)
+    return export(Corpus.open(Warehouse(warehouse), corpus), Path(folder), separator, raw)
 
 
 def _listed(paths: Paths | None) -> list[str | os.PathLike[str]]:

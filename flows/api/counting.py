@@ -43,7 +43,7 @@ def count(
 
 def estimate_leaks(corpus: Corpus | str, *, warehouse: WarehouseLike = None) -> estimate.LeakEstimate:
     """Of a sample of val documents, how many are mostly copied from train. It takes one pass over train."""
-    corpus = Corpus.open(Warehouse(warehouse), corpus) if isinstance(corpus, str) else corpus
+    corpus = Corpus.open(Warehouse(warehouse), corpus)
     return estimate.estimate_leaks(corpus, shown(jobs_within(), "val against train"))
 
 
@@ -72,7 +72,7 @@ def lookup(
 
 def _opened(warehouse: Warehouse, corpus: Corpus | str) -> Corpus:
     warehouse.require()
-    return Corpus.open(warehouse, corpus) if isinstance(corpus, str) else corpus
+    return Corpus.open(warehouse, corpus)
 
 
 def token_ids(corpus: Corpus, text: str | Sequence[int] | np.ndarray) -> list[int]:

@@ -11,11 +11,11 @@ import numpy as np
 
 from ...kernels.errors import GramgapError, require
 from ...kernels.keys import Packing
-from ...warehouse.configs import as_stored
+from ...warehouse.configs import as_stored, differing
 from ...warehouse.corpus import SPLITS, Corpus, SplitName
 from ...warehouse.costs import stated_costs
 from ...warehouse.counts import count_corpus
-from ...warehouse.files import differing, digest, fingerprint
+from ...warehouse.files import digest, fingerprint
 from ...warehouse.foreign.provenance import Provenance
 from ...warehouse.foreign.rows import Marks, ScoredRows
 from ...warehouse.foreign.storing import first_copies, store_rows
@@ -30,7 +30,9 @@ from ...warehouse.store import Artefact, Warehouse, WarehouseLike
 from ..studies.analysis import analyse_run
 from ..studies.training.samples import stream
 
-Probe = tuple[int, Artefact, np.ndarray, np.ndarray]  # the step, the sample, and idx and loss of its targets
+ImportedProbe = tuple[
+    int, Artefact, np.ndarray, np.ndarray
+]  # the step, the sample, and idx and loss of its targets
 
 
 def import_losses(
@@ -58,7 +60,7 @@ def import_losses(
     `against`, `config` and `costs` are as for a Recorder: runs whose configs differ only in seed are pooled.
     """
     warehouse, path = Warehouse(warehouse), Path(file)
-    corpus = Corpus.open(warehouse, corpus) if isinstance(corpus, str) else corpus
+    corpus = Corpus.open(warehouse, corpus)
     Packing(order, corpus.vocab_size)
     id = fingerprint("imported", corpus.id, name, order)
     warehouse.check_free("runs", name, id)
@@ -91,7 +93,7 @@ def import_losses(
     return targets
 
 
-def _add_probes(writer: RunWriter, name: str, probes: Iterator[Probe]) -> int:
+def _add_probes(writer: RunWriter, name: str, probes: Iterator[ImportedProbe]) -> int:
     """All of them enter the run at once, or none does."""
     known, targets = dict(writer.run["probes"]), 0
     for step, sample, idx, losses in probes:
@@ -114,7 +116,7 @@ def _add_probes(writer: RunWriter, name: str, probes: Iterator[Probe]) -> int:
     return targets
 
 
-def _table_probes(warehouse: Warehouse, path: Path, corpus: Corpus, order: int) -> Iterator[Probe]:
+def _table_probes(warehouse: Warehouse, path: Path, corpus: Corpus, order: int) -> Iterator[ImportedProbe]:
     for step, split, place, visible, losses in read_loss_probes(path, corpus):
         tokens = stream(corpus, split)
         targets = {

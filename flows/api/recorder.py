@@ -67,7 +67,7 @@ class Recorder:
     ) -> None:
         self._name = name
         self._warehouse = warehouse = Warehouse(warehouse)
-        self._corpus = corpus = Corpus.open(warehouse, corpus) if isinstance(corpus, str) else corpus
+        self._corpus = corpus = Corpus.open(warehouse, corpus)
         separator = corpus.artefact["separator"] if separator is None else separator
         self._rank = int(os.environ.get("RANK", 0)) if rank is None else rank
         self._ranks = int(os.environ.get("WORLD_SIZE", 1)) if world_size is None else world_size

@@ -44,7 +44,7 @@ def score(
     """
     warehouse, model = Warehouse(warehouse), os.fspath(model)
     check_name(name)
-    corpus = Corpus.open(warehouse, corpus) if isinstance(corpus, str) else corpus
+    corpus = Corpus.open(warehouse, corpus)
     with progress.bar(f"load {model}"):
         foreign = Foreign(load_pretrained(model, Runtime.choose(Train(device=device)).device))
         json, start, only_end, prefix = load_encoder(tokenizer or model)
@@ -86,7 +86,7 @@ def audit_model(
     """
     warehouse = Warehouse(warehouse)
     check_name(name)
-    corpus = Corpus.open(warehouse, corpus) if isinstance(corpus, str) else corpus
+    corpus = Corpus.open(warehouse, corpus)
     foreign, label, inside = Foreign(model), type(model).__name__, pretrained_inside(model)
     require(
         inside is None or not inside.config.is_encoder_decoder,

@@ -11,7 +11,7 @@ from ...kernels.errors import GramgapError
 from .. import api, progress
 from .corpora import CorpusArgument
 from .options import MemoryOption, SchedulerOption, WarehouseOption
-from .output import Format, show
+from .output import OutputFormat, show
 lazy from ...queries.findings.run import Finding
 lazy from ...warehouse.counts import StoredCounts
 lazy from ...warehouse.store import Warehouse
@@ -19,12 +19,12 @@ lazy from ..orchestration.conclusions import Conclusion
 lazy from ..orchestration.runner import run_as_flow
 lazy from ..orchestration.server import prefect_server
 
-OrderOption = Annotated[int, Option(help="Tokens in a context, 1 to 9.")]
+ContextOrderOption = Annotated[int, Option(help="Tokens in a context, 1 to 9.")]
 
 
 def count(
     corpus: CorpusArgument,
-    order: OrderOption = 3,
+    order: ContextOrderOption = 3,
     with_target: Annotated[
         bool, Option("--with-target", help="Count each context with its target, for the entropy views.")
     ] = False,
@@ -69,8 +69,8 @@ def lookup(
     corpus: CorpusArgument,
     text: Annotated[list[str], Argument(metavar="TEXT...", help="Quote it to keep a leading space.")],
     ids: Annotated[bool, Option("--ids", help="TEXT is token ids, as in 17 4 256.")] = False,
-    order: OrderOption = 3,
-    format: Annotated[Format, Option(help="Of the result.")] = Format.table,
+    order: ContextOrderOption = 3,
+    format: Annotated[OutputFormat, Option(help="Of the result.")] = OutputFormat.table,
     warehouse: WarehouseOption = None,
 ) -> None:
     """Show r, the exact train count, of each context in a text."""

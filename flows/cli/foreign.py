@@ -6,19 +6,19 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from .. import api, progress
-from .counting import OrderOption
+from .counting import ContextOrderOption
 from .options import KeepLeakedOption, WarehouseOption
 from .output import conclude_with
 lazy from ..config import parse_pairs
 
-Corpus = Annotated[str, Option(help="The ingested corpus that r refers to.")]
-Name = Annotated[str, Option(help="What to call the run.")]
+CorpusOption = Annotated[str, Option(help="The ingested corpus that r refers to.")]
+NameOption = Annotated[str, Option(help="What to call the run.")]
 
 
 def import_losses(
     file: Annotated[Path, Argument(metavar="FILE", help="Parquet or CSV rows, or an NPZ probe file.")],
-    corpus: Corpus,
-    name: Name,
+    corpus: CorpusOption,
+    name: NameOption,
     step: Annotated[int | None, Option(help="NPZ: when it was scored.")] = None,
     split: Annotated[Literal["train", "val"] | None, Option(help="NPZ: what it holds.")] = None,
     blocks: Annotated[
@@ -33,7 +33,7 @@ def import_losses(
         int | None,
         Option(metavar="ID", help="NPZ: the id that fills out rows, if its targets are not ignored."),
     ] = None,
-    order: OrderOption = 3,
+    order: ContextOrderOption = 3,
     control: Annotated[
         str | None, Option(metavar="RUN", help="The run without memory to compare it with.")
     ] = None,
@@ -75,8 +75,8 @@ def import_losses(
 
 def score(
     model: Annotated[str, Argument(metavar="MODEL", help="A Hugging Face causal LM, by hub name or folder.")],
-    corpus: Corpus,
-    name: Name,
+    corpus: CorpusOption,
+    name: NameOption,
     targets: Annotated[
         int, Option(min=0, help="About how many to score in each split; 0 scores all.")
     ] = 200_000,
@@ -86,7 +86,7 @@ def score(
     tokenizer: Annotated[
         str | None, Option(help="The model's tokenizer, by hub name or folder.", show_default="beside MODEL")
     ] = None,
-    order: OrderOption = 3,
+    order: ContextOrderOption = 3,
     device: Annotated[str, Option(help="auto, cpu or cuda.")] = "auto",
     keep_leaked: KeepLeakedOption = False,
     warehouse: WarehouseOption = None,

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ...kernels.errors import GramgapError
-from .output import Format
+from .output import OutputFormat
 
 WarehouseOption = Annotated[
     Path | None,
@@ -32,7 +32,7 @@ MemoryOption = Annotated[
 KeepLeakedOption = Annotated[
     bool, Option("--keep-leaked", help="Keep documents that are copied from train. There is then no verdict.")
 ]
-FormatOption = Annotated[Format, Option(help="How to print the result.")]
+FormatOption = Annotated[OutputFormat, Option(help="How to print the result.")]
 OrderOption = Annotated[
     int | None, Option(min=1, max=9, help="Group by contexts of this order.", show_default="the run's own")
 ]

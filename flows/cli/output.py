@@ -25,7 +25,7 @@ TABLE_ROWS = 200
 COLUMNS = 100
 
 
-class Format(StrEnum):
+class OutputFormat(StrEnum):
     table = "table"
     csv = "csv"
     json = "json"
@@ -34,7 +34,7 @@ class Format(StrEnum):
     latex = "latex"
 
 
-def show(frame: pl.DataFrame, format: Format = Format.table) -> None:
+def show(frame: pl.DataFrame, format: OutputFormat = OutputFormat.table) -> None:
     try:
         _show(frame, format)
     except (PanicException, PolarsError, OverflowError) as error:
@@ -43,18 +43,18 @@ def show(frame: pl.DataFrame, format: Format = Format.table) -> None:
         ) from error
 
 
-def _show(frame: pl.DataFrame, format: Format) -> None:
-    if format is not Format.parquet:
+def _show(frame: pl.DataFrame, format: OutputFormat) -> None:
+    if format is not OutputFormat.parquet:
         frame = _blobs_as_hex(frame)
-    if format is Format.table:
+    if format is OutputFormat.table:
         _show_table(frame)
-    elif format is Format.csv:
+    elif format is OutputFormat.csv:
         _show_csv(frame)
-    elif format is Format.json:
+    elif format is OutputFormat.json:
         print(frame.with_columns(cs.decimal().cast(float)).write_json())
-    elif format is Format.markdown:
+    elif format is OutputFormat.markdown:
         print(markdown.table(frame))
-    elif format is Format.latex:
+    elif format is OutputFormat.latex:
         print(latex.table(frame))
     elif sys.stdout.isatty():
         raise GramgapError("Parquet is binary. Redirect it to a file: gramgap sql ... > result.parquet")

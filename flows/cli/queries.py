@@ -11,15 +11,15 @@ from typer import Argument, Option
 
 from .. import api, progress
 from .options import BinsOption, FormatOption, KeepLeakedOption, OrderOption, WarehouseOption, whole_numbers
-from .output import Format, show
+from .output import OutputFormat, show
 
-FOR_READERS = Format.table, Format.markdown, Format.latex
+FOR_READERS = OutputFormat.table, OutputFormat.markdown, OutputFormat.latex
 LEFT_OUT_OF_TABLES = "n_train", "docs_train", "net_gap_low", "net_gap_high", "leaks", "rival_step", "differs"
 
 
 def sql(
     query: Annotated[str, Argument(help="DuckDB SQL over the views. `show tables` lists them.")],
-    format: FormatOption = Format.table,
+    format: FormatOption = OutputFormat.table,
     run: Annotated[list[str] | None, Option(help="Read only this run; may be repeated.")] = None,
     order: OrderOption = None,
     bins: BinsOption = None,
@@ -50,7 +50,7 @@ def compare(
         Option(metavar="FILE", help="CSV or Parquet: your column, by split, doc, pos, target or source."),
     ] = None,
     step: Annotated[int | None, Option(help="The probe.", show_default="the last that both have")] = None,
-    format: FormatOption = Format.table,
+    format: FormatOption = OutputFormat.table,
     order: OrderOption = None,
     bins: BinsOption = None,
     keep_leaked: KeepLeakedOption = False,
@@ -70,7 +70,7 @@ def compare(
             warehouse=warehouse,
         )
         show(rows.drop(LEFT_OUT_OF_TABLES) if format in FOR_READERS else rows, format)
-        if format is Format.table:
+        if format is OutputFormat.table:
             step, rival_step, differs = rows["step", "rival_step", "differs"].row(0)
             apart = (
                 f"They differ in {', '.join(differs)}." if differs else "They differ in no stated setting."
@@ -90,6 +90,6 @@ def _caveats_after(keep_leaked: bool) -> Iterator[None]:
         print("Leaked documents are kept, so text copied from train counts as val.", file=sys.stderr)
 
 
-def runs(format: FormatOption = Format.table, warehouse: WarehouseOption = None) -> None:
+def runs(format: FormatOption = OutputFormat.table, warehouse: WarehouseOption = None) -> None:
     """List the runs and their states."""
     show(api.runs(warehouse=warehouse), format)

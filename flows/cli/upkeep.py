@@ -18,7 +18,8 @@ def verify(warehouse: WarehouseOption = None) -> None:
     for problem in problems:
         print(progress.printable(f"{problem.path} {problem.fault}. {problem.remedy}"))
     if problems:
-        raise GramgapError(f"The warehouse has {len(problems):,} problem{'s' * (len(problems) > 1)}.")
+        noun = "problems" if len(problems) > 1 else "problem"
+        raise GramgapError(f"The warehouse has {len(problems):,} {noun}.")
     print("Every file is whole.")
 
 

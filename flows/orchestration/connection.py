@@ -9,6 +9,7 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any
 
+from ...kernels.errors import first_line
 from .. import progress
 
 PATIENCE_SECONDS = 15
@@ -34,13 +35,9 @@ def warn_once(error: BaseException) -> None:
     if not _warned.is_set():
         _warned.set()
         progress.note(
-            f"Warning: cannot report to Prefect's server ({reason(error)}). "
+            f"Warning: cannot report to Prefect's server ({first_line(error)}). "
             "The work goes on, and its results are not affected."
         )
-
-
-def reason(error: BaseException) -> str:
-    return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
 def in_time[T](request: Callable[..., T], *args: Any, **kwargs: Any) -> T:
@@ -74,7 +71,7 @@ def answer_of[T](request: Future[T]) -> T:
         return request.result()
     except httpx.TransportError as error:
         _lost.set()
-        raise ServerLostError(reason(error)) from error
+        raise ServerLostError(first_line(error)) from error
 
 
 def short_waits() -> AbstractContextManager[Any]:

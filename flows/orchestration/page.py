@@ -11,6 +11,7 @@ from uuid import UUID
 import polars as pl
 import polars.selectors as cs
 
+from ...kernels.errors import first_line
 from ...warehouse.files import fingerprint
 from .. import progress
 from ..markup import markdown
@@ -18,7 +19,6 @@ from ..markup.cells import DECIMALS
 from ..progress.lines import Pace
 from ..progress.stages import Losses, Stage, Watcher, watching
 from ..progress.wording import line
-from ..studies.graph import reason
 from .conclusions import Conclusion, as_markdown
 from .outbox import Outbox
 from .server import in_use
@@ -35,7 +35,7 @@ def artifact_key(kind: str, name: str, what: str) -> str:
 
 
 @contextmanager
-def flow_page(kind: str, name: str) -> Iterator[Page]:
+def flow_page(kind: str, name: str) -> Iterator[FlowPage]:
     """Enter it inside a flow. If the server failed before there was a flow run, nothing is sent."""
     from prefect.context import FlowRunContext
 
@@ -43,18 +43,18 @@ def flow_page(kind: str, name: str) -> Iterator[Page]:
     flow_run = context.flow_run.id if context and context.flow_run else None
     if flow_run and server and not server.is_ours:
         progress.note(f"Watch it at {server.ui.rstrip('/')}/runs/flow-run/{flow_run}")
-    page = Page(kind, name, Outbox(flow_run))
+    page = FlowPage(kind, name, Outbox(flow_run))
     with page.outbox.delivering():
         try:
             with watching(page), progress.outer_stage(f"{kind} {name}"):
                 yield page
         except BaseException as error:
-            page.close(f"Failed: {reason(error)}" if isinstance(error, Exception) else "Stopped.")
+            page.close(f"Failed: {first_line(error)}" if isinstance(error, Exception) else "Stopped.")
             raise
         page.close(None)
 
 
-class Page(Watcher):
+class FlowPage(Watcher):
     def __init__(self, kind: str, name: str, outbox: Outbox) -> None:
         super().__init__()
         self.kind, self.name, self.outbox, self.pace = kind, name, outbox, Pace()

@@ -7,13 +7,13 @@ from typing import Any
 import polars as pl
 from prefect.context import FlowRunContext
 
-from ...kernels.errors import GramgapError
+from ...kernels.errors import GramgapError, first_line
 from ...queries.findings.run import Finding
 from ...warehouse.files import fingerprint
 from .. import api, progress
 from ..api.reanalysis import Rebuilt
 from .conclusions import Conclusion
-from .connection import is_lost, reason
+from .connection import is_lost
 from .page import flow_page
 from .runner import TaskRunner
 from .server import in_use
@@ -75,7 +75,7 @@ def _findings(rebuilt: list[Rebuilt], keep_leaked: bool, warehouse: str) -> dict
         try:
             findings[name] = api.finding(name, keep_leaked=keep_leaked, warehouse=warehouse)
         except Exception as error:  # the tables and reports stand without it
-            progress.note(f"The page has no finding for {name}: {reason(error)}")
+            progress.note(f"The page has no finding for {name}: {first_line(error)}")
     return findings
 
 
@@ -108,4 +108,4 @@ def serve(cron: str, parameters: dict[str, Any]) -> None:
                 entrypoint_type=EntrypointType.MODULE_PATH,
             )
     except Exception as error:
-        raise GramgapError(stopped.format(reason(error))) from error
+        raise GramgapError(stopped.format(first_line(error))) from error

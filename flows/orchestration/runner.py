@@ -11,7 +11,7 @@ from ..studies.graph import Outcome, Runner, Step, performed, retried
 from ..studies.jobs import PHASES
 from .cluster import on_cluster
 from .conclusions import Conclusion
-from .page import Page, flow_page, task_run
+from .page import FlowPage, flow_page, task_run
 from .tasks import flow, submitter, task
 lazy from .worker_progress import WorkerProgress
 
@@ -40,7 +40,7 @@ def _literally(name: str) -> str:
 class TaskRunner(Runner):
     """Make it inside a flow. It submits from there, or each job would carry its parent task along."""
 
-    def __init__(self, spread: Spread, page: Page) -> None:
+    def __init__(self, spread: Spread, page: FlowPage) -> None:
         self.spread, self.page, self.in_flow = spread, page, copy_context()
         if spread == "jobs":
             self.map = self._submit_jobs

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from ...kernels.errors import GramgapError
+from ...kernels.errors import GramgapError, first_line
 from .. import progress
 from . import connection
 from .environment import API_URL, past_proxies, variables
@@ -81,7 +81,7 @@ def _wait_for_own(server: OwnServer) -> None:
     with get_client(httpx_settings={"timeout": START_SECONDS}, sync_client=True) as client:
         error = client.api_healthcheck()
     if error:
-        reason = server.last_words() or connection.reason(error)
+        reason = server.last_words() or first_line(error)
         raise GramgapError(f"Prefect's server did not start: {reason}. Try another folder as PREFECT_HOME.")
 
 
@@ -97,6 +97,6 @@ def _check_theirs(url: str) -> None:
                 f"Prefect at {url} does not let us in. Set PREFECT_API_AUTH_STRING, or PREFECT_API_KEY."
             ) from error
         raise GramgapError(
-            f"Cannot reach Prefect at {url} ({connection.reason(error)}). Start it, or set {API_URL} to "
+            f"Cannot reach Prefect at {url} ({first_line(error)}). Start it, or set {API_URL} to "
             "nothing (''), for a server of gramgap's own."
         ) from error

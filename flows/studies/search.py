@@ -24,7 +24,7 @@ from .training.steps import training_steps
 SEED = 1_000_003
 
 
-class Trial(NamedTuple):
+class RateTrial(NamedTuple):
     rate: str  # a field of `Rates`
     factor: float
     run: Named
@@ -60,7 +60,7 @@ class Search:
 
     def _plan(
         self, members: Sequence[Member], of_memory: bool
-    ) -> tuple[dict[str, list[Trial]], dict[str, str]]:
+    ) -> tuple[dict[str, list[RateTrial]], dict[str, str]]:
         planner, trials, refused = Planner(self.warehouse), {}, Failures(self.keep_going)
         for member in members:
             with refused.noting(member.name):
@@ -72,16 +72,18 @@ class Search:
                 ]
         return trials, refused.reasons
 
-    def _trial(self, planner: Planner, rate: str, factor: float, settings: Settings, corpus: str) -> Trial:
+    def _trial(
+        self, planner: Planner, rate: str, factor: float, settings: Settings, corpus: str
+    ) -> RateTrial:
         rates = Rates(memory=factor) if rate == "memory" else Rates(backbone=factor)
         settings, steps = rates.applied(settings), planner.plan(settings, corpus).schedule.steps
         probe = replace(settings.probe, steps=(steps,), trace=False, for_search=True)
         train = replace(settings.train, checkpoints=())
         plan = planner.plan(replace(settings, seed=SEED, train=train, probe=probe, fork=None), corpus)
         name = f"{self.name[:40]}.search-{plan.id[:8]}"
-        return Trial(rate, factor, Named(name, planner.vet(plan, name), {"search_of": rate}))
+        return RateTrial(rate, factor, Named(name, planner.vet(plan, name), {"search_of": rate}))
 
-    def _best(self, trials: Sequence[Trial], trained: Mapping[str, Outcome]) -> dict[str, float]:
+    def _best(self, trials: Sequence[RateTrial], trained: Mapping[str, Outcome]) -> dict[str, float]:
         """By rate. A factor at which training diverges just loses; any other failure is the member's."""
         finished = []
         for trial in trials:

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from ..audit import replaced
+from ..forward_pass import ForwardPass
 from ..model import LanguageModel
-from ..reading import Reading
 from .checks import DOCUMENT_BEFORE, Faults, moves
 
 Reads = dict[nn.Module, Tensor]  # by tap
@@ -26,9 +26,9 @@ class Alone:
 
     def __init__(self, model: LanguageModel, ids: Tensor) -> None:
         self.model, self.ids = model, ids
-        reading = Reading(model, model.examples_of(ids[:1]))
-        reading.last_states()
-        self.sites = list(reading.batch.hidden)  # those that the backbone offers, in its order
+        forward_pass = ForwardPass(model, model.examples_of(ids[:1]))
+        forward_pass.last_states()
+        self.sites = list(forward_pass.batch.hidden)  # those that the backbone offers, in its order
         self.states, self.other_states = torch.randn(
             2, len(self.sites), 3, ids.shape[1], model.shape.width
         ).to(ids.device)
@@ -75,8 +75,10 @@ class Alone:
 
     def _reads(self, ids: Tensor, states: Tensor, resets: Tensor | None = None) -> Reads:
         examples = self.model.examples_of(ids)
-        reading = Reading(self.model, examples if resets is None else examples._replace(resets=resets))
+        forward_pass = ForwardPass(
+            self.model, examples if resets is None else examples._replace(resets=resets)
+        )
         with collecting_reads(self.model) as reads, self.model.blaming():
             for site, state in zip(self.sites, states, strict=True):
-                reading(site, state)
+                forward_pass(site, state)
         return reads

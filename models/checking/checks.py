@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
-from ...kernels.errors import require
+from ...kernels.errors import require, some_of
 from .causality import MOST_HALF_ROUNDING, NEGLIGIBLE, first_leak
 
 Outputs = Callable[[Tensor], Tensor]  # [B, T] ids -> [B, T, ...]
@@ -93,8 +93,9 @@ def lacks_gradient(
     names = [
         name for name in waiting if _kind(name) not in learning and (name not in reached or not may_be_zero())
     ]
-    listed = ", ".join(names[:6]) + (f" and {len(names) - 6:,} more" if len(names) > 6 else "")
-    return f"none reaches {listed}. Use it, remove it, or set requires_grad to False." if names else None
+    if not names:
+        return None
+    return f"none reaches {some_of(names)}. Use it, remove it, or set requires_grad to False."
 
 
 def _kind(name: str) -> str:

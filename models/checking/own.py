@@ -12,10 +12,10 @@ from torch.utils.checkpoint import CheckpointError
 
 from ..batch import Examples, make_examples
 from ..building import rows_in
-from ..interface import Text
+from ..forward_pass import ForwardPass
+from ..interface import CorpusText
 from ..model import LanguageModel
 from ..optimizers import declared_groups
-from ..reading import Reading
 from ..rows import taping
 from ..runtime import Runtime, torch_threads
 from ..seeding import seeded
@@ -32,7 +32,7 @@ CUTS, WINDOWS = 8, 32
 
 
 def check_model(
-    settings: Settings, vocab_size: int, text: Text | None, windows: Trainable, runtime: Runtime
+    settings: Settings, vocab_size: int, text: CorpusText | None, windows: Trainable, runtime: Runtime
 ) -> list[str]:
     """The checks that it has passed, on these windows of train text. One that fails is an error."""
     with torch_threads(runtime.threads):
@@ -110,7 +110,7 @@ class _Checker:
         """The losses that are stored must be those of a distribution over the head's tokens."""
         model = self.model
         examples = self._examples(self.picked[:1])
-        states = examples.pick(Reading(model, examples).last_states())[:64]
+        states = examples.pick(ForwardPass(model, examples).last_states())[:64]
         expected = F.cross_entropy(model.logits(states), examples.targets[:64], reduction="none")
         losses = model.score(examples).losses
         if not losses.isfinite().all():

@@ -37,7 +37,7 @@ def find_cursor(frame: np.ndarray, row: int) -> int | None:
 
 
 @dataclass(frozen=True)
-class Recording:
+class FilmedTrial:
     """A trial just as training presents it."""
 
     trial: Trial
@@ -49,7 +49,7 @@ class Recording:
         start = len(self.trial.problem.prompt)
         return range(start, start + self.trial.delay)
 
-    def with_character(self, tick: int, row: int, character: str) -> "Recording":
+    def with_character(self, tick: int, row: int, character: str) -> "FilmedTrial":
         frames = self.frames.copy()
         frames[tick, row, row * SLOT : (row + 1) * SLOT, :SLOT] |= SHIFTED_GLYPHS[
             CHARACTERS.index(character), 0
@@ -57,65 +57,63 @@ class Recording:
         return replace(self, frames=frames)
 
 
-def record(trial: Trial) -> Recording:
+def record(trial: Trial) -> FilmedTrial:
     script = Script.of([trial])
     ticks, _, characters = script.supervision()
     targets = {int(tick): CHARACTERS[character] for tick, character in zip(ticks, characters, strict=True)}
-    return Recording(trial, unpack(script.film()[:, 0]), targets)
+    return FilmedTrial(trial, unpack(script.film()[:, 0]), targets)
 
 
-def _answer_is_right(recording: Recording) -> bool:
+def _answer_is_right(filmed: FilmedTrial) -> bool:
     """Works the problem again, from what the screen showed."""
-    cursors = [(frame, find_cursor(frame, INPUT)) for frame in recording.frames]
+    cursors = [(frame, find_cursor(frame, INPUT)) for frame in filmed.frames]
     shown = "".join(read_row(frame, INPUT)[slot] for frame, slot in cursors if slot is not None)
     answer = shown.strip()
     if calculation := re.fullmatch(r"(\d+)([-+*])(\d+)=", shown):
         work = {"+": Context().add, "-": Context().subtract, "*": Context().multiply}[calculation[2]]
         answer = str(work(Decimal(calculation[1]), Decimal(calculation[3])))
-    return "".join(recording.targets.values()) == answer + " "
+    return "".join(filmed.targets.values()) == answer + " "
 
 
-def _silence_is_empty(recording: Recording) -> bool:
-    frames = recording.frames[recording.silence]
+def _silence_is_empty(filmed: FilmedTrial) -> bool:
+    frames = filmed.frames[filmed.silence]
     return all(read_row(frame, row).isspace() for frame in frames for row in (INPUT, OUTPUT))
 
 
-def _supervision_is_on_writing(recording: Recording) -> bool:
-    writing = [tick for tick, frame in enumerate(recording.frames) if find_cursor(frame, OUTPUT) is not None]
-    return list(recording.targets) == writing and len(writing) == len(recording.trial.problem.answer) + 1
+def _supervision_is_on_writing(filmed: FilmedTrial) -> bool:
+    writing = [tick for tick, frame in enumerate(filmed.frames) if find_cursor(frame, OUTPUT) is not None]
+    return list(filmed.targets) == writing and len(writing) == len(filmed.trial.problem.answer) + 1
 
 
-def _nothing_is_shown_early(recording: Recording) -> bool:
-    for tick, frame in enumerate(recording.frames):
-        predicted = "".join(character for at, character in recording.targets.items() if at < tick)
+def _nothing_is_shown_early(filmed: FilmedTrial) -> bool:
+    for tick, frame in enumerate(filmed.frames):
+        predicted = "".join(character for at, character in filmed.targets.items() if at < tick)
         if read_row(frame, OUTPUT).rstrip() != predicted[1 - SLOTS :]:
             return False
-        if tick in recording.targets and not read_row(frame, INPUT).isspace():
+        if tick in filmed.targets and not read_row(frame, INPUT).isspace():
             return False
     return True
 
 
-def _plant_wrong_answer(recording: Recording) -> Recording:
-    tick = min(recording.targets)
-    return replace(
-        recording, targets=recording.targets | {tick: "2" if recording.targets[tick] == "1" else "1"}
-    )
+def _plant_wrong_answer(filmed: FilmedTrial) -> FilmedTrial:
+    tick = min(filmed.targets)
+    return replace(filmed, targets=filmed.targets | {tick: "2" if filmed.targets[tick] == "1" else "1"})
 
 
-def _plant_character_in_silence(recording: Recording) -> Recording:
-    return recording.with_character(recording.silence[-1], INPUT, "7")
+def _plant_character_in_silence(filmed: FilmedTrial) -> FilmedTrial:
+    return filmed.with_character(filmed.silence[-1], INPUT, "7")
 
 
-def _plant_target_in_silence(recording: Recording) -> Recording:
-    return replace(recording, targets={tick - 1: character for tick, character in recording.targets.items()})
+def _plant_target_in_silence(filmed: FilmedTrial) -> FilmedTrial:
+    return replace(filmed, targets={tick - 1: character for tick, character in filmed.targets.items()})
 
 
-def _plant_answer_early(recording: Recording) -> Recording:
-    tick = min(recording.targets)
-    return recording.with_character(tick, OUTPUT, recording.targets[tick])
+def _plant_answer_early(filmed: FilmedTrial) -> FilmedTrial:
+    tick = min(filmed.targets)
+    return filmed.with_character(tick, OUTPUT, filmed.targets[tick])
 
 
-_CHECKS: dict[str, tuple[Callable[[Recording], bool], Callable[[Recording], Recording]]] = {
+_CHECKS: dict[str, tuple[Callable[[FilmedTrial], bool], Callable[[FilmedTrial], FilmedTrial]]] = {
     "answers are right": (_answer_is_right, _plant_wrong_answer),
     "both rows are empty in silence": (_silence_is_empty, _plant_character_in_silence),
     "every writing tick is supervised, and no other": (_supervision_is_on_writing, _plant_target_in_silence),
@@ -140,15 +138,15 @@ def run_self_checks(rounds: int = 50, seed: int = 0) -> list[CheckResult]:
     """A round is one trial for each criterion and split."""
     rng = Random(seed)
     trials = [draw_trial(rng, criterion, split) for criterion in CRITERIA for split in SPLITS * rounds]
-    recordings = [record(trial) for trial in trials]
-    with_silence = [recording for recording in recordings if recording.silence]
+    every_filmed = [record(trial) for trial in trials]
+    with_silence = [filmed for filmed in every_filmed if filmed.silence]
     return [
         CheckResult(
             check=name,
-            trials=len(recordings),
-            violations=sum(not holds(recording) for recording in recordings),
+            trials=len(every_filmed),
+            violations=sum(not holds(filmed) for filmed in every_filmed),
             planted=len(with_silence),
-            caught=sum(not holds(plant(recording)) for recording in with_silence),
+            caught=sum(not holds(plant(filmed)) for filmed in with_silence),
         )
         for name, (holds, plant) in _CHECKS.items()
     ]

@@ -12,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ...kernels.arithmetic import divide_up
 from .network import Frames, Network
 from .problems import Calculation, digits_of
 from .scoring import score
@@ -39,7 +40,7 @@ class Readout(NamedTuple):
 
 def read_out(network: Network, untrained: Network, fitted: int) -> Iterator[Readout]:
     fitted = min(fitted, MOST_FITTED)
-    sizes: dict[Split, int] = {"train": fitted, "dev": -(-fitted // 2), "test": -(-fitted // 2)}
+    sizes: dict[Split, int] = {"train": fitted, "dev": divide_up(fitted, 2), "test": divide_up(fitted, 2)}
     trials = [trial for split, size in sizes.items() for trial in _trials(split, size)]
     values = torch.tensor([_values(cast(Calculation, trial.problem)) for trial in trials])
     of_train, _, of_test = values.split(list(sizes.values()))

@@ -15,7 +15,7 @@ _TRIALS_AT_ONCE = 1000
 
 
 @dataclass(frozen=True)
-class Scores:
+class Answers:
     """One row a trial, one column a writing tick."""
 
     written: np.ndarray  # character ids; whatever follows the first blank is not part of the answer
@@ -23,7 +23,7 @@ class Scores:
     correct: np.ndarray  # (trial,): the whole answer and its closing blank
 
 
-def score(network: Network, trials: list[Trial], *, wipe_in_silence: bool = False) -> Scores:
+def score(network: Network, trials: list[Trial], *, wipe_in_silence: bool = False) -> Answers:
     network.eval()
     # A batch lasts as long as its longest trial, and trials of one criterion are of like lengths.
     alike = [list(group) for _, group in groupby(trials, lambda trial: trial.criterion)]
@@ -31,7 +31,7 @@ def score(network: Network, trials: list[Trial], *, wipe_in_silence: bool = Fals
         group[at : at + _TRIALS_AT_ONCE] for group in alike for at in range(0, len(group), _TRIALS_AT_ONCE)
     ]
     parts = [_run_freely(network, Script.of(batch), wipe_in_silence) for batch in batches]
-    return Scores(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
+    return Answers(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
 
 
 @torch.no_grad()

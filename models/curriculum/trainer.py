@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from ...kernels.errors import GramgapError
 from .network import Frames, Response, build_network
 from .optimizer import Optimizer
-from .scoring import Scores, score
+from .scoring import Answers, score
 from .screen import Script
 from .settings import CurriculumSettings
 from .stages import CRITERIA, Trial, draw_trial, held_out_trials
@@ -25,11 +25,11 @@ _INDECISION_PENALTY = 0.1
 
 
 @dataclass(frozen=True)
-class Step:
+class CurriculumEvent:
     step: int
     stage: int
     loss: float  # of the batch being trained on, which sees the right answers drawn back
-    dev: Scores | None  # of the trainer's `dev_trials`, at the steps where they are scored
+    dev: Answers | None  # of the trainer's `dev_trials`, at the steps where they are scored
     seconds: float  # of training alone
 
 
@@ -58,7 +58,7 @@ class CurriculumTrainer:
             {"network": self.network, "chosen": self.chosen, "optimizer": self._optimizer}
         )
 
-    def events(self) -> Iterator[Step]:
+    def events(self) -> Iterator[CurriculumEvent]:
         settings = self.settings
         while self.step < settings.steps:
             began = time.perf_counter()
@@ -67,9 +67,9 @@ class CurriculumTrainer:
             self.step += 1
             due = self.step % settings.dev_every == 0 or self.step in settings.stage_ends
             dev = self._score_dev() if due else None
-            yield Step(self.step, settings.stage_at(self.step), loss, dev, seconds)
+            yield CurriculumEvent(self.step, settings.stage_at(self.step), loss, dev, seconds)
 
-    def catch_up(self) -> Iterator[Step]:
+    def catch_up(self) -> Iterator[CurriculumEvent]:
         """It never runs ahead of its events."""
         return iter(())
 
@@ -111,7 +111,7 @@ class CurriculumTrainer:
         warmup, cooldown = step / _WARMUP_STEPS, (steps + 1 - step) / (_COOLDOWN_SHARE * steps)
         return self.settings.learning_rate * min(warmup, 1, cooldown)
 
-    def _score_dev(self) -> Scores:
+    def _score_dev(self) -> Answers:
         scores = score(self.network, self.dev_trials)
         merit = (float(scores.correct.mean()), -float(np.nanmean(scores.losses)))
         if merit > self._chosen_merit:

@@ -39,7 +39,7 @@ class ProductKeys(Memory):
         )
         self.sites = [f"{layer}.after_attention" for layer in layers]
         self.rows = Rows(settings.keys**2, shape.width, settings)
-        self.searches = nn.ModuleList(Search(shape.width, settings) for _ in layers)
+        self.searches = nn.ModuleList(KeySearch(shape.width, settings) for _ in layers)
         per_head = 4 * settings.top * shape.width + 2 * settings.keys + settings.top**2
         self.activations = len(layers) * settings.heads * per_head
 
@@ -49,7 +49,7 @@ class ProductKeys(Memory):
         return (shares[..., None] * rows).sum(2)
 
 
-class Search(nn.Module):
+class KeySearch(nn.Module):
     def __init__(self, width: int, settings: ProductKeysSettings) -> None:
         super().__init__()
         self.top, half = settings.top, settings.key_width

@@ -75,7 +75,7 @@ class Tables(RowSettings):
         return [self.orders[:i].count(order) for i, order in enumerate(self.orders)]
 
 
-class Table(Rows):
+class NgramTable(Rows):
     """One order's rows. Each hash has its own rows, and fills its own share of the width."""
 
     def __init__(
@@ -144,10 +144,12 @@ class TableMemory(Memory):
         ]
         self.slices = len(self.layers) if settings.per_layer else 1
         width, counted = settings.width or shape.width, settings.addressing == "exact" or settings.min_r
-        self.tables: dict[str, Table] = {}
+        self.tables: dict[str, NgramTable] = {}
         for name, order, copy in zip(settings.parts(), settings.orders, settings.copies, strict=True):
             counts = shape.text.counts(order) if counted and shape.text else None
-            self.tables[name] = Table(order, self.slices * width, settings, (shape.seed, order, copy), counts)
+            self.tables[name] = NgramTable(
+                order, self.slices * width, settings, (shape.seed, order, copy), counts
+            )
             self.add_module(name.replace(".", "_"), self.tables[name])
         self.register_buffer("salts", self._salts(), persistent=False)
 

@@ -79,7 +79,7 @@ def _reliance(name: str, run: Artefact, change: str, verdict: str) -> str:
 
 def curriculum_methods(run: Artefact, seeds: Sequence[int]) -> str:
     config = curriculum_config(run)
-    seeded = f"seed{'s' * (len(seeds) > 1)} {listed([str(seed) for seed in sorted(seeds)])}"
+    seeded = f"{'seeds' if len(seeds) > 1 else 'seed'} {listed([str(seed) for seed in sorted(seeds)])}"
     size = f" of {run['parameters']:,} parameters" if "parameters" in run.manifest else ""
     steps = listed([f"{each:,}" for each in config["stage_steps"]])
     return (

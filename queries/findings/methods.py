@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...warehouse.files import dotted
+from ...warehouse.configs import dotted
+from ...warehouse.differences import all_differences
 from ...warehouse.outdated import full_config
-from ...warehouse.relations import all_differences
 from ...warehouse.store import Artefact, package_version
 from ..database import Database
 from ..wording import RIVALS, as_text, listed

@@ -8,8 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from ...warehouse.configs import SEED
-from ...warehouse.files import dotted
+from ...warehouse.configs import SEED, dotted
 from ...warehouse.outdated import MEMORIES_BEFORE_3
 from ...warehouse.store import Artefact
 from ..database import Database

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from ...warehouse.relations import are_of_one_kind
+from ...warehouse.differences import are_of_one_kind
 from ..database import Database
 from ..wording import RIVALS, capitalised, listed, ratio, signed
 from .remedies import more_seeds, reanalysis

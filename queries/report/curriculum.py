@@ -224,10 +224,10 @@ def _films(database: Database, run: str) -> list[Film]:
     films = []
     for stage, _, prompt, answer, written, correct, phases, frames in rows.iter_rows():
         outcome = f"wrote {written!r}" + ("" if correct else f", which is wrong: the answer is {answer!r}")
-        shown = [
-            (key, len(list(run))) for key, run in groupby(zip(phases, frames, strict=True))
-        ]  # silence is one frame
-        strip = [(phase + f" × {ticks}" * (ticks > 1), _path(pixels)) for (phase, pixels), ticks in shown]
+        strip = []
+        for (phase, pixels), alike in groupby(zip(phases, frames, strict=True)):  # silence is one frame
+            ticks = len(list(alike))
+            strip.append((f"{phase} × {ticks}" if ticks > 1 else phase, _path(pixels)))
         films.append(Film(f"Stage {stage}: saw {prompt!r} and {outcome}", strip, not correct))
     return films
 

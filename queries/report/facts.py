@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from ...warehouse.catalog import Leaks
-from ...warehouse.files import dotted
+from ...warehouse.configs import dotted
 from ...warehouse.outdated import has_old_probe, old_probe_notice
 from ...warehouse.relations import probes_of
 from ..database import Database

@@ -74,7 +74,7 @@ class BinnedGaps:
         )
         return Figure(
             "gap-by-bin",
-            "The gap by bin of r" + ", beside the control" * (len(names) > 1),
+            "The gap by bin of r, beside the control" if len(names) > 1 else "The gap by bin of r",
             rows,
             around_zero(bars, *whiskers(base, rows, "gap", color=INK)),
             ["run", "bin", "gap", "gap_low", "gap_high", "interval_status", *BEHIND],

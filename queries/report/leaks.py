@@ -9,7 +9,7 @@ import polars as pl
 from ...kernels.documents import first_places
 from ...warehouse.corpus import Split
 from .page import Page
-from .parts import Passage, Passages, Piece, Table
+from .parts import Excerpt, Excerpts, Piece, Table
 from .text import Reader, document_name
 
 EXAMPLES = 3
@@ -31,7 +31,7 @@ def add_leaks(page: Page, reader: Reader, step: int) -> None:
         "remember.",
         Table("Leaked documents", shares),
         _own_delta(reader, step),
-        Passages(
+        Excerpts(
             "Leaked val text, beside the train text that it copies",
             examples,
             "The shared run is marked.",
@@ -79,7 +79,7 @@ def _longest_matches(reader: Reader, step: int) -> list[dict[str, Any]]:
     return rows.to_dicts()
 
 
-def _beside_original(reader: Reader, row: dict[str, Any]) -> Iterator[Passage]:
+def _beside_original(reader: Reader, row: dict[str, Any]) -> Iterator[Excerpt]:
     tokens, train, length = reader.tokens(row["sample"]), reader.corpus.train, row["match"]
     start = row["place"] - length
     (original,) = first_places(train.tokens, tokens[None, start : start + length])
@@ -94,7 +94,7 @@ def _whereabouts(train: Split, place: int) -> tuple[str, int]:
     return document_name(int(doc), train.documents["source"][int(doc)].as_py()), min(int(pos), LEAD)
 
 
-def _marked(reader: Reader, title: str, tokens: np.ndarray, start: int, lead: int, length: int) -> Passage:
+def _marked(reader: Reader, title: str, tokens: np.ndarray, start: int, lead: int, length: int) -> Excerpt:
     texts = reader.spell(tokens[start - lead : start + min(length, SHOWN)])
     pieces = [Piece("".join(texts[:lead])), Piece("".join(texts[lead:]), "copied")]
-    return Passage(title, [*pieces, Piece(" …", "copied")] if length > SHOWN else pieces)
+    return Excerpt(title, [*pieces, Piece(" …", "copied")] if length > SHOWN else pieces)

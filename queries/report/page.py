@@ -5,15 +5,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .figure import Figure, heading
-from .parts import Film, Passages, Quotation, Table
+from .parts import Excerpts, Film, Quotation, Table
 
 MOST_LEADING = 4
 
-Part = str | Figure | Table | Film | Passages | Quotation
+Part = str | Figure | Table | Film | Excerpts | Quotation
 
 
 @dataclass
-class Section:
+class PageSection:
     title: str
     subject: str  # the run or sweep that it is of
     parts: list[Part]
@@ -27,14 +27,14 @@ class Page:
     findings: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
-    sections: list[Section] = field(default_factory=list)
+    sections: list[PageSection] = field(default_factory=list)
     steps: list[int] = field(default_factory=list)  # those that the reader chooses from
     step: int | None = None  # the one that it opens at
     stamp: str = ""  # a caveat that every picture carries
 
     def add(self, title: str, subject: str, *parts: Part | None) -> None:
         if kept := [self._placed(part, subject) for part in parts if part]:
-            self.sections.append(Section(title, subject, kept))
+            self.sections.append(PageSection(title, subject, kept))
 
     def _placed(self, part: Part, subject: str) -> Part:
         if not isinstance(part, Figure):
@@ -47,7 +47,7 @@ class Page:
         leading, sections = self.arranged()
         return leading + [part for section in sections for part in section.parts if isinstance(part, Figure)]
 
-    def arranged(self) -> tuple[list[Figure], list[Section]]:
+    def arranged(self) -> tuple[list[Figure], list[PageSection]]:
         """The few figures that carry the finding, and the sections without them."""
         parts = [part for section in self.sections for part in section.parts]
         leading = [part for part in parts if isinstance(part, Figure) and part.leads][:MOST_LEADING]

@@ -30,15 +30,15 @@ class Piece(NamedTuple):
 
 
 @dataclass
-class Passage:
+class Excerpt:
     title: str
     pieces: list[Piece]
 
 
 @dataclass
-class Passages:
+class Excerpts:
     title: str
-    passages: list[Passage]
+    passages: list[Excerpt]
     caption: str
     step: int | None = None
     columns: int = 1

@@ -13,7 +13,7 @@ from ...warehouse.vocabulary import spell
 from ..database import Database
 from ..wording import signed
 from .page import Page
-from .parts import Passage, Passages, Piece, Table
+from .parts import Excerpt, Excerpts, Piece, Table
 
 SHOWN_TOKENS, FEWEST_TARGETS = 160, 32  # of a passage; of a document that is ranked
 RANKED_DOCUMENTS, MEMORISED, LEAD = 5, 15, 8
@@ -77,7 +77,7 @@ def add_text(page: Page, reader: Reader, step: int) -> None:
     )
 
 
-def _passages(reader: Reader, step: int, documents: pl.DataFrame) -> Passages | None:
+def _passages(reader: Reader, step: int, documents: pl.DataFrame) -> Excerpts | None:
     ranks = {"the best": 0, "the median": len(documents) // 2, "the worst": len(documents) - 1}
     chosen = {
         name: documents.row(at, named=True) for name, at in ranks.items() if len(documents) >= len(ranks)
@@ -100,13 +100,13 @@ def _passages(reader: Reader, step: int, documents: pl.DataFrame) -> Passages | 
             losses = rows.select("loss", "other_loss").iter_rows()
             texts = reader.spell(rows["target"].to_list())
             passages.append(
-                Passage(title, [_shaded(text, *each) for text, each in zip(texts, losses, strict=True)])
+                Excerpt(title, [_shaded(text, *each) for text, each in zip(texts, losses, strict=True)])
             )
     caption = (
         "Green tokens cost less than under the control, and red ones more. The shades "
         f"begin at {', '.join(map(str, SHADES))} nats. Hover over a token for both losses."
     )
-    return Passages("Val text, by gain against the control", passages, caption, step) if passages else None
+    return Excerpts("Val text, by gain against the control", passages, caption, step) if passages else None
 
 
 def _unbroken(targets: pl.DataFrame) -> pl.DataFrame:

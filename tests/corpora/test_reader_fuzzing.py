@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from gramgap.kernels.errors import GramgapError
 from gramgap.warehouse.readers.discovery import discover
 from gramgap.warehouse.readers.records import Reading
-from gramgap.warehouse.readers.stream import Stream
+from gramgap.warehouse.readers.stream import DocumentStream
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=40)
 corpora = st.lists(st.lists(st.integers(256, 50000), max_size=6), min_size=1, max_size=6).filter(any)
@@ -21,7 +21,7 @@ corpora = st.lists(st.lists(st.integers(256, 50000), max_size=6), min_size=1, ma
 
 def read(path, options):
     ids, ends = [], [0]
-    for record in Stream(discover([path], None, None)[0], Reading(**options, vocab_size=50257)):
+    for record in DocumentStream(discover([path], None, None)[0], Reading(**options, vocab_size=50257)):
         ends += (record.ends + len(ids)).tolist()
         ids += record.ids.tolist()
     assert ends == sorted(ends) and ends[-1] == len(ids)

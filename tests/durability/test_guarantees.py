@@ -22,8 +22,8 @@ from gramgap.queries import database
 from gramgap.queries.report import exact
 from gramgap.queries.report.compose import compose
 from gramgap.warehouse.catalog import Catalog
+from gramgap.warehouse.configs import dotted
 from gramgap.warehouse.counts import StoredCounts
-from gramgap.warehouse.files import dotted
 from gramgap.warehouse.ingestion.splitting import SeededSplit
 from gramgap.warehouse.matching.passages import Passages
 from gramgap.warehouse.relations import with_controls

@@ -21,7 +21,7 @@ from gramgap.flows.markup import markdown
 from gramgap.flows.orchestration import connection, outbox, worker_progress
 from gramgap.flows.orchestration.conclusions import Conclusion
 from gramgap.flows.orchestration.environment import SWITCHED_OFF
-from gramgap.flows.orchestration.page import Page, artifact_key
+from gramgap.flows.orchestration.page import FlowPage, artifact_key
 from gramgap.flows.progress.lines import Lines
 from gramgap.flows.progress.stages import Stage, Watcher, begin, watching
 
@@ -155,7 +155,7 @@ def test_a_server_that_comes_back_gets_what_it_missed_for_one_warning(theirs, re
 
 
 def test_progress_counts_planned_steps_and_failures_are_shown():
-    page = Page("sweep", "s", box := outbox.Outbox(None))
+    page = FlowPage("sweep", "s", box := outbox.Outbox(None))
 
     def shown(what):
         with page.lock:

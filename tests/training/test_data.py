@@ -11,13 +11,13 @@ from support import plan_of, small
 from gramgap.flows import api
 from gramgap.models.sampling import sample_spans
 from gramgap.models.schedule import Schedule
-from gramgap.models.sequences import BlockRows, SlidingRows, Stream, Windows
+from gramgap.models.sequences import BlockRows, SlidingRows, TokenStream, Windows
 
 LENGTHS = st.lists(st.integers(0, 30), min_size=1, max_size=8).filter(sum)
 
 
 def numbered(lengths):
-    return Stream(np.arange(sum(lengths)), np.cumsum([0, *lengths]), 999)
+    return TokenStream(np.arange(sum(lengths)), np.cumsum([0, *lengths]), 999)
 
 
 @given(LENGTHS, st.integers(2, 12), st.integers(1, 5))

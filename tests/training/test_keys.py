@@ -17,7 +17,7 @@ from gramgap.models import identity, runtime
 from gramgap.models.changes import changes
 from gramgap.models.curriculum.settings import CurriculumSettings
 from gramgap.models.designs import built_in
-from gramgap.warehouse.files import dotted
+from gramgap.warehouse.configs import dotted
 
 PINS = json.loads(Path(__file__).with_name("pinned_losses.json").read_text())
 MOVED = (

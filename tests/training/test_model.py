@@ -19,7 +19,7 @@ from gramgap.models.memories.tables import Tables
 from gramgap.models.model import LanguageModel
 from gramgap.models.muon import Muon
 from gramgap.models.ngram_memory import NgramMemory
-from gramgap.models.sequences import Stream, Windows
+from gramgap.models.sequences import TokenStream, Windows
 
 BASE = {"model": {"layers": 2, "width": 16, "length": 24}, "tables.rows": 64}
 BOTH = {"matrices.d": True, "matrices.c": True}
@@ -34,7 +34,7 @@ VARIANTS = {name: api.configure("tiny", changes=BASE | changes) for name, change
 
 
 def losses_of(model, tokens, rows=(0, 1)):
-    windows = Windows.whole(Stream(tokens, np.array([0, 30, len(tokens)]), 20), 24)
+    windows = Windows.whole(TokenStream(tokens, np.array([0, 30, len(tokens)]), 20), 24)
     return model.score(make_examples(windows, np.array(rows), model.needs)[1]).losses
 
 
@@ -162,7 +162,7 @@ def test_every_device_hashes_alike(order, hashes, rows, seed):
 
 
 def test_contexts_from_inputs_are_those_of_training():
-    stream = Stream(np.arange(20), np.array([0, 7, 8, 20]), 99)
+    stream = TokenStream(np.arange(20), np.array([0, 7, 8, 20]), 99)
     _, examples = make_examples(Windows.whole(stream, 20), np.arange(1), Needs(4))
     assert contexts_of(examples.inputs, 4, 99, 99).equal(examples.contexts)
 

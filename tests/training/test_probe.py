@@ -8,13 +8,13 @@ from support import small
 
 from gramgap.flows import api
 from gramgap.models.sampling import MOST_WINDOWS, sample_documents, sample_spans
-from gramgap.models.sequences import SlidingRows, Stream, Windows
+from gramgap.models.sequences import SlidingRows, TokenStream, Windows
 
 LENGTHS = st.lists(st.integers(0, 40), min_size=1, max_size=12).filter(sum)
 
 
 def numbered(lengths):
-    return Stream(np.arange(sum(lengths)), np.cumsum([0, *lengths]), 999)
+    return TokenStream(np.arange(sum(lengths)), np.cumsum([0, *lengths]), 999)
 
 
 def layout(sequences):

@@ -24,7 +24,7 @@ from gramgap.models.rows import FILLED_AT_ONCE
 from gramgap.models.runtime import Runtime, in_turn
 from gramgap.models.sampling import Dataset
 from gramgap.models.schedule import Schedule
-from gramgap.models.sequences import Stream, Windows
+from gramgap.models.sequences import TokenStream, Windows
 from gramgap.models.step import Learner
 from gramgap.models.trainer import Trainer
 
@@ -41,7 +41,7 @@ DESIGNS = {
     "own": (None, ROOT / "examples/own_memory.toml", {}),
     **{path.stem: (None, path, {}) for path in sorted((ROOT / "configs").glob("*.toml"))},
 }
-STREAM = Stream(np.random.default_rng(0).zipf(1.5, 16 * 19 - 5) % 20, np.array([0, 70, 200, 299]), 20)
+STREAM = TokenStream(np.random.default_rng(0).zipf(1.5, 16 * 19 - 5) % 20, np.array([0, 70, 200, 299]), 20)
 WINDOWS = Windows.whole(STREAM, 16)  # the last batch of an epoch has three rows, and the last row is short
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 

@@ -20,7 +20,7 @@ class _Alike(NamedTuple):
     leads: np.ndarray  # tokens of each row before its passage
 
 
-class Passages:
+class RowPassages:
     """Rows are numbered through all the batches."""
 
     def __init__(self, batches: Sequence[ScoredRows]) -> None:

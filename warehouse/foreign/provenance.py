@@ -12,7 +12,7 @@ from ...kernels.errors import GramgapError
 from ..corpus import Corpus, SplitName
 from ..counts import StoredCounts
 from ..padding import RUN, evident_padding, padded_cells
-from .passages import PARTICULAR, Passages
+from .passages import PARTICULAR, RowPassages
 from .rows import ScoredRows
 
 CHECKED_TARGETS, FEWEST_TARGETS = 512, 20  # of a batch, against the counts
@@ -80,7 +80,7 @@ class Provenance:
 
     def _starts(self, split: SplitName, batches: Sequence[ScoredRows]) -> list[np.ndarray]:
         """Refuses a batch most of whose rows stand in the other split, and not in their own."""
-        passages, train = Passages(batches), self._corpus.train.tokens
+        passages, train = RowPassages(batches), self._corpus.train.tokens
         in_val, in_train = (
             passages.starts_in(self._corpus.val.tokens),
             cache(lambda: passages.starts_in(train)),

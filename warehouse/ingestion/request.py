@@ -17,7 +17,7 @@ from ..readers.discovery import discover
 from ..readers.formats import ALIASES, FORMATS, File
 from ..readers.own_split import refuse_own_split
 from ..readers.records import Reading
-from ..readers.stream import Stream
+from ..readers.stream import DocumentStream
 from ..readers.walking import identity
 from .splitting import SeededSplit
 from .tokenising import load_tokenizer, vocab_size_of
@@ -69,7 +69,7 @@ class Request:
             val_files = [train_files.pop()]
         _check_heeded(reading, {file.format for file in train_files + val_files})
 
-        self.streams = [Stream(files, reading) for files in (train_files, val_files) if files]
+        self.streams = [DocumentStream(files, reading) for files in (train_files, val_files) if files]
         self.split = _seeded_split(val_fraction, seed, bool(val_files))
         # Looking at each first record refuses a bad header before every byte is hashed.
         text = [holds_text(stream) for stream in self.streams]

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from tokenizers import Encoding, Tokenizer, decoders, models, pre_tokenizers, trainers
 
-from ...kernels.errors import GramgapError
+from ...kernels.errors import GramgapError, first_line
 from ..readers.records import Text, Tokens
 from ..readers.text import MAX_LINE
 
@@ -38,7 +38,7 @@ def load_tokenizer(name: str | os.PathLike[str]) -> Tokenizer:
             tokenizer = Tokenizer.from_str(path.read_text(encoding="utf-8-sig"))
     except Exception as error:  # the library raises nothing narrower
         raise GramgapError(
-            f"The tokenizer {name} cannot be loaded: {str(error).splitlines()[0].rstrip('.')}. "
+            f"The tokenizer {name} cannot be loaded: {first_line(error).rstrip('.')}. "
             "Give a tokenizer.json, or the name of a hub model that has one."
         ) from error
     return steadied(tokenizer)

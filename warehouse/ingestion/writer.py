@@ -13,7 +13,7 @@ from ...kernels.errors import GramgapError
 from ..corpus import SPLITS, SplitName, token_dtype, tokens_file, write_documents
 from ..layout import TOKENIZER
 from ..readers.records import Text, Tokens
-from ..readers.stream import Stream
+from ..readers.stream import DocumentStream
 from .pieces import Borders
 from .splitting import SeededSplit, TextPieces, lay_out_text, lay_out_tokens, train_texts
 from .spool import Spool, widen
@@ -21,7 +21,7 @@ from .tokenising import encode, train_bpe, vocab_size_of
 
 DEFAULT_VOCAB = 8192
 
-Documents = Stream | list[Text]
+Documents = DocumentStream | list[Text]
 
 
 @dataclass
@@ -121,7 +121,7 @@ class Writer:
         spool = Spool.write(folder / tokens_file(split), reported(), self.separator)
         if self.separator is None:
             return spool
-        is_named = isinstance(documents, Stream) and documents.reading.padding == self.separator
+        is_named = isinstance(documents, DocumentStream) and documents.reading.padding == self.separator
         if (is_named or spool.is_padded_with_separators()) and not spool.lengths.all():
             self.notes.append(f"Skipped separators that are padding: {np.sum(spool.lengths == 0):,}.")
             return spool.only(spool.lengths > 0)
@@ -152,7 +152,7 @@ def holds_text(documents: Iterable[Text | Tokens]) -> bool:
 
 
 def _empty(documents: Documents, split: SplitName) -> GramgapError:
-    paths = [str(file.path) for file in documents.files[:3]] if isinstance(documents, Stream) else []
+    paths = [str(file.path) for file in documents.files[:3]] if isinstance(documents, DocumentStream) else []
     return GramgapError(
         f"The {split} input is empty: {', '.join(paths)} holds no text or tokens. Check --{split}."
     )
@@ -160,7 +160,7 @@ def _empty(documents: Documents, split: SplitName) -> GramgapError:
 
 def _borders(documents: Documents) -> Borders | None:
     """None for a list, whose maker has cut it as it should be."""
-    if not isinstance(documents, Stream):
+    if not isinstance(documents, DocumentStream):
         return None
     return "files" if documents.borderless and documents.reading.split_on is None else "marked"
 

@@ -20,7 +20,7 @@ LENGTHS = 256, 64, PARTICULAR  # a row's part of a document is looked up by the 
 
 
 @dataclass(frozen=True)
-class Probe:
+class ProbedText:
     """Arrays are by ascending place."""
 
     sample: Artefact
@@ -33,7 +33,7 @@ class Probe:
     too_short: np.ndarray  # it lies in a scrap of a document that can be neither found nor judged
 
     @classmethod
-    def of(cls, corpus: Corpus, sample: Artefact) -> "Probe":
+    def of(cls, corpus: Corpus, sample: Artefact) -> "ProbedText":
         return _of_rows(corpus, sample) if sample["origin"] == "own" else _of_places(corpus, sample)
 
     @property
@@ -45,7 +45,7 @@ class Probe:
         return Documents(self.split, np.unique(self.docs[self.docs != UNKNOWN]))
 
 
-def _of_places(corpus: Corpus, sample: Artefact) -> Probe:
+def _of_places(corpus: Corpus, sample: Artefact) -> ProbedText:
     """Scattered targets, as of blocks, touch too many documents to read them all."""
     split, targets = corpus.split(sample["origin"]), read_targets(sample, "place", "doc")
     idx = np.argsort(targets["place"], kind="stable")
@@ -56,10 +56,10 @@ def _of_places(corpus: Corpus, sample: Artefact) -> Probe:
     is_all_there = (probed[doc] == sizes) & (sizes <= JUDGED_TOKENS) & (np.diff(places) > 0).all()
     judges = np.where(is_scattered | is_all_there, UNKNOWN, docs)
     passages, too_short = Passages.of(split, places), np.zeros(len(idx), bool)
-    return Probe(sample, split, idx, passages, split.starts[docs], docs, judges, too_short)
+    return ProbedText(sample, split, idx, passages, split.starts[docs], docs, judges, too_short)
 
 
-def _of_rows(corpus: Corpus, sample: Artefact) -> Probe:
+def _of_rows(corpus: Corpus, sample: Artefact) -> ProbedText:
     """Rows from elsewhere hold *scraps* of documents, cut off by the row's ends, which are looked up."""
     split, tokens = corpus.split(sample["split"]), origin_tokens(corpus, sample)
     targets = read_targets(sample, "place", "doc", "visible", "depth")
@@ -86,7 +86,7 @@ def _of_rows(corpus: Corpus, sample: Artefact) -> Probe:
         too_short &= ~np.isin(parts, parts[~too_short])
     else:
         parts = np.where(docs == UNKNOWN, hashes[scrap], docs)
-    return Probe(sample, split, np.arange(len(places)), passages, floors, parts, docs, too_short)
+    return ProbedText(sample, split, np.arange(len(places)), passages, floors, parts, docs, too_short)
 
 
 def _first_places(split: Split, tokens: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:

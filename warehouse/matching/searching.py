@@ -34,7 +34,7 @@ COPIES = Aim(copies_only=True)
 
 
 @dataclass(frozen=True)
-class Search:
+class SearchJob:
     text: np.ndarray
     aim: Aim
     tokens: Path
@@ -48,7 +48,7 @@ class Search:
         return np.fromfile(self.tokens, self.dtype, stop - start, offset=start * self.dtype.itemsize)
 
 
-def match_stretch(job: Search) -> np.ndarray:
+def match_stretch(job: SearchJob) -> np.ndarray:
     automaton = Automaton(len(job.text))
     automaton.fill(job.text)
     stretch = Stretch(job.read, job.start, job.stop, job.starts, np.unique(job.borders))
@@ -80,10 +80,10 @@ def in_copied_runs(corpus: Corpus, ids: np.ndarray, shortest: int, jobs: Jobs) -
     return np.convolve(ends_one, np.ones(shortest))[shortest - 1 :] > 0
 
 
-def _searches(corpus: Corpus, text: np.ndarray, aim: Aim) -> Iterator[Search]:
+def _searches(corpus: Corpus, text: np.ndarray, aim: Aim) -> Iterator[SearchJob]:
     path, dtype = corpus.artefact.path(tokens_file("train")), token_dtype(corpus.vocab_size)
     train = corpus.train
     for start in range(0, len(train.tokens), JOB_TOKENS):
         stop = min(start + JOB_TOKENS, len(train.tokens))
         starts, borders = (around(each, start - LONGEST, stop) for each in (train.starts, train.borders))
-        yield Search(text, aim, path, dtype, start, stop, starts, borders)
+        yield SearchJob(text, aim, path, dtype, start, stop, starts, borders)

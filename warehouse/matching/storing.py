@@ -17,7 +17,7 @@ from ..samples import in_batches
 from ..store import Artefact, Warehouse
 from ..vocabulary import token_sizes
 from .estimate import estimate_leaks
-from .probes import UNKNOWN, Probe
+from .probes import UNKNOWN, ProbedText
 from .searching import COPIES, Aim, longest_runs
 
 MOST_TARGETS = 1 << 21  # of the samples that share a pass
@@ -38,7 +38,7 @@ def store_matches(
     with warehouse.lock(f"matching-{fingerprint(sorted(sample.id for sample in missing))}"):
         for unit in "document", "sequence":
             for batch in in_batches([each for each in unmatched() if each["unit"] == unit], MOST_TARGETS):
-                probes, aim = [Probe.of(corpus, sample) for sample in batch], Aim(unit == "document")
+                probes, aim = [ProbedText.of(corpus, sample) for sample in batch], Aim(unit == "document")
                 ours = _search(corpus, probes, [each.passages.text for each in probes], aim, jobs)
                 around = _search(
                     corpus, probes, [each.documents.passages.text for each in probes], COPIES, jobs
@@ -49,7 +49,7 @@ def store_matches(
 
 
 def _search(
-    corpus: Corpus, probes: Sequence[Probe], texts: Sequence[np.ndarray], aim: Aim, jobs: Jobs
+    corpus: Corpus, probes: Sequence[ProbedText], texts: Sequence[np.ndarray], aim: Aim, jobs: Jobs
 ) -> list[np.ndarray]:
     """The longest runs of a text for each probe, from one search for them all."""
     longest, start, found = longest_runs(corpus, np.concatenate(texts), aim, jobs), 0, []
@@ -62,7 +62,7 @@ def _search(
 
 
 def _write(
-    probe: Probe,
+    probe: ProbedText,
     longest: np.ndarray,
     of_documents: np.ndarray,
     sizes: np.ndarray | None,

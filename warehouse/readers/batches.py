@@ -13,7 +13,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ...kernels.errors import GramgapError
+from ...kernels.errors import GramgapError, first_line
 from .columns import optional_column
 from .compression import open_bytes
 
@@ -49,23 +49,23 @@ class Wanted(NamedTuple):
         return found
 
 
-class Batch(NamedTuple):
+class RowBatch(NamedTuple):
     rows: pl.DataFrame  # our columns under our names, and `row`, which numbers them
     unit: str  # what `row` counts: "line" or "row"
     decimal_comma: bool  # whether the format leaves room for one
 
 
-def read_batches(path: Path, wanted: Wanted) -> Generator[Batch]:
+def read_batches(path: Path, wanted: Wanted) -> Generator[RowBatch]:
     try:
         with path.open("rb") as file:
             is_parquet = file.read(4) == b"PAR1"
         yield from _parquet_batches(path, wanted) if is_parquet else _csv_batches(path, wanted)
     except UNREADABLE as error:
-        cause = str(error).partition("\n")[0]
+        cause = first_line(error)
         raise GramgapError(f"{path} cannot be read as Parquet or as CSV in UTF-8: {cause}") from error
 
 
-def _parquet_batches(path: Path, wanted: Wanted) -> Iterator[Batch]:
+def _parquet_batches(path: Path, wanted: Wanted) -> Iterator[RowBatch]:
     # Without a buffer of a set size, each row group is read whole, and one may be the whole file.
     with path.open("rb") as stream, pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False) as file:
         columns, first_row = wanted.among(file.schema_arrow.names, str(path)), 1
@@ -77,11 +77,13 @@ def _parquet_batches(path: Path, wanted: Wanted) -> Iterator[Batch]:
         for batch in file.iter_batches(BATCH_ROWS, columns=list(columns.values())):
             rows = pl.DataFrame({name: pl.Series(batch[column]) for name, column in columns.items()})
             rows = rows.cast({~pl.selectors.numeric(): pl.String})
-            yield Batch(rows.with_columns(row=first_row + np.arange(len(rows))), "row", decimal_comma=False)
+            yield RowBatch(
+                rows.with_columns(row=first_row + np.arange(len(rows))), "row", decimal_comma=False
+            )
             first_row += len(rows)
 
 
-def _csv_batches(path: Path, wanted: Wanted) -> Iterator[Batch]:
+def _csv_batches(path: Path, wanted: Wanted) -> Iterator[RowBatch]:
     with io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig") as file:
         header, blank_lines = file.readline(), 0
         while header and not header.strip(",; \t\n"):
@@ -109,5 +111,5 @@ def _csv_batches(path: Path, wanted: Wanted) -> Iterator[Batch]:
             table = pl.read_csv(text.encode(), separator=delimiter, infer_schema=False)
             lines = pl.Series(ends[:-1]) + blank_lines + 1
             rows = table.select(**columns, row=lines).filter(~table.select(blank).to_series())
-            yield Batch(rows, "line", decimal_comma=delimiter != ",")
+            yield RowBatch(rows, "line", decimal_comma=delimiter != ",")
             done = ends[-1]

@@ -9,7 +9,7 @@ import polars as pl
 from ..corpus import SPLITS, Corpus
 from ..misfits import why_not_there
 from ..schemas import LEAST_LOSS
-from .batches import Batch
+from .batches import RowBatch
 
 WHOLE = {"step": pl.Int32, "doc": pl.Int64, "pos": pl.Int64, "target": pl.Int64, "visible": pl.Int32}
 WANTED = {"split": "train or val", "loss": "a finite loss in nats, from 0 up"}
@@ -17,13 +17,13 @@ SPLIT_INDEX = {"train": 0, "val": 1, "valid": 1, "validation": 1}  # into SPLITS
 MAYBE_THOUSANDS = r"^\+?[1-9]\d{0,2}[.,]\d{3}$"
 
 
-class Fault(NamedTuple):
+class RowFault(NamedTuple):
     row: int
     text: str  # follows "line 4"
 
 
-def misfit(row: int, corpus: Corpus, cause: str) -> Fault:
-    return Fault(row, f" does not fit {corpus.name}: {cause}.")
+def misfit(row: int, corpus: Corpus, cause: str) -> RowFault:
+    return RowFault(row, f" does not fit {corpus.name}: {cause}.")
 
 
 class RowChecker:
@@ -31,11 +31,13 @@ class RowChecker:
 
     def __init__(self, corpus: Corpus) -> None:
         self.corpus = corpus
-        self.faults: list[Fault] = []
+        self.faults: list[RowFault] = []
         self._loss_marks: set[str] = set()
-        self._doubtful_losses: dict[str, Fault] = {}  # by mark: the first loss in which it may mark thousands
+        self._doubtful_losses: dict[
+            str, RowFault
+        ] = {}  # by mark: the first loss in which it may mark thousands
 
-    def checked(self, batch: Batch) -> pl.DataFrame:
+    def checked(self, batch: RowBatch) -> pl.DataFrame:
         """The rows before the first fault, with `split` as an index into SPLITS and each target's `place`."""
         rows = batch.rows.with_columns(
             self._parsed(batch, name) for name in batch.rows.columns if name != "row"
@@ -45,7 +47,7 @@ class RowChecker:
     def _before_faults(self, rows: pl.DataFrame) -> pl.DataFrame:
         return rows.filter(pl.col("row") < min(self.faults).row) if self.faults else rows
 
-    def _parsed(self, batch: Batch, name: str) -> pl.Series:
+    def _parsed(self, batch: RowBatch, name: str) -> pl.Series:
         given, row = batch.rows[name], batch.rows["row"]
         if name in WHOLE and (given.dtype.is_integer() or given.dtype == pl.String):
             plain = given.cast(WHOLE[name], strict=False)
@@ -74,7 +76,7 @@ class RowChecker:
             bad &= ~doubtful
         for first in bad.fill_null(True).arg_true().head(1):
             wanted = WANTED.get(name, "a whole number from 0 up")
-            self.faults.append(Fault(row[first], f": {name} is {given[first]!r}, not {wanted}."))
+            self.faults.append(RowFault(row[first], f": {name} is {given[first]!r}, not {wanted}."))
         return values
 
     def _check_loss_marks(self, losses: pl.Series, row: pl.Series) -> None:
@@ -107,7 +109,7 @@ class RowChecker:
         self.faults += self._misfits(rows)
         return rows
 
-    def _misfits(self, rows: pl.DataFrame) -> Iterator[Fault]:
+    def _misfits(self, rows: pl.DataFrame) -> Iterator[RowFault]:
         outside = pl.col("pos") >= pl.col("length")
         wrong_target = pl.col("target") != pl.col("token") if "target" in rows.columns else False
         for row in rows.filter(outside | wrong_target).head(1).to_dicts():
@@ -117,6 +119,6 @@ class RowChecker:
             yield misfit(row["row"], self.corpus, cause)
 
 
-def _ambiguous(row: int, name: str, value: str, advice: str) -> Fault:
+def _ambiguous(row: int, name: str, value: str, advice: str) -> RowFault:
     doubt = f"its {value[-4]!r} may mark decimals or thousands"
-    return Fault(row, f": {name} is {value!r}, which is ambiguous: {doubt}. {advice}")
+    return RowFault(row, f": {name} is {value!r}, which is ambiguous: {doubt}. {advice}")

@@ -11,11 +11,11 @@ import duckdb
 import numpy as np
 import polars as pl
 
-from ...kernels.errors import GramgapError
+from ...kernels.errors import GramgapError, first_line
 from ..corpus import SPLITS, Corpus, SplitName
 from ..duck import connect
 from .batches import BATCH_ROWS, Wanted, read_batches
-from .loss_checks import Fault, RowChecker, misfit
+from .loss_checks import RowChecker, RowFault, misfit
 
 COLUMNS = Wanted(("step", "split", "doc", "pos", "loss"), ("target", "visible"))
 STORED = {"place": np.int64, "visible": np.int32, "loss": np.float32}
@@ -52,7 +52,7 @@ class _SortedColumns:
     def __init__(self, folder: Path, corpus: Corpus) -> None:
         self.folder, self.corpus = folder, corpus
         self.probe_sizes: Counter[tuple[int, int]] = Counter()  # by step and split
-        self.first_repeat: Fault | None = None
+        self.first_repeat: RowFault | None = None
         self._last_target = np.full((3, 1), -1)
 
     def append(self, rows: pl.DataFrame) -> None:
@@ -77,7 +77,7 @@ class _SortedColumns:
         dtype = np.dtype(STORED[name])
         return np.fromfile(self.folder / name, dtype, count, offset=first * dtype.itemsize)
 
-    def _scored_twice(self, row: dict[str, int]) -> Fault:
+    def _scored_twice(self, row: dict[str, int]) -> RowFault:
         split = SPLITS[row["split"]]
         (doc,), (pos,) = self.corpus.split(split).locate(np.array([row["place"]]))
         cause = f"{split} document {doc:,}, pos {pos:,} is scored twice at step {row['step']:,}"
@@ -110,7 +110,7 @@ def _check_and_sort(path: Path, columns: _SortedColumns, scratch: str) -> None:
                 for part in ordered.to_arrow_reader(BATCH_ROWS):
                     columns.append(pl.DataFrame(part))
     except (OSError, duckdb.IOException, duckdb.OutOfMemoryException) as error:
-        cause = str(error).partition("\n")[0]
+        cause = first_line(error)
         raise GramgapError(
             f"{path} cannot be sorted in {scratch}: {cause}. Set TMPDIR to a folder with more room."
         ) from error

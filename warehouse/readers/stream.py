@@ -21,7 +21,7 @@ from .split_on import Splitter
 ROWS = 1 << 12  # small records gathered into one
 
 
-class Stream:
+class DocumentStream:
     """After a whole pass, `skipped` counts what was left out, by reason."""
 
     def __init__(self, files: list[File], reading: Reading) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ....models.curriculum.glyphs import decode
 from ....models.curriculum.problems import Calculation
-from ....models.curriculum.scoring import Scores
+from ....models.curriculum.scoring import Answers
 from ....models.curriculum.screen import Script, unpack
 from ....models.curriculum.stages import Trial
 from ....warehouse.rows import Columns
@@ -48,7 +48,7 @@ def _describe(number: int, trial: Trial) -> dict[str, object]:
     }
 
 
-def score_rows(scores: Scores) -> dict[str, Columns]:
+def score_rows(scores: Answers) -> dict[str, Columns]:
     losses, written = scores.losses[~np.isnan(scores.losses)], [_written(ids) for ids in scores.written]
     return {
         "scores": {"idx": np.arange(len(losses)), "loss": losses},
@@ -60,7 +60,7 @@ def _written(ids: np.ndarray) -> str:
     return decode(ids).partition(" ")[0]
 
 
-def film_rows(trials: list[Trial], scores: Scores) -> Iterator[Columns]:
+def film_rows(trials: list[Trial], scores: Answers) -> Iterator[Columns]:
     """The frames that the network saw in the first few trials that it got right and wrong."""
     taken: Counter[tuple[str, bool]] = Counter()
     for number, (trial, correct) in enumerate(zip(trials, scores.correct.tolist(), strict=True)):

@@ -1,15 +1,13 @@
 """Fixed batches of a Trainer's datasets, the same for every seed and any number of ranks."""
 
-import random
-from collections.abc import Callable, Iterator, Sized
-from contextlib import contextmanager
+from collections.abc import Callable, Sized
 from typing import Any
 
 import numpy as np
-import torch
 from torch.utils.data import IterableDataset
 
 from ....kernels.errors import GramgapError, require
+from ....models.seeding import drawing_from
 
 
 def check_examples(dataset: Any, split: str) -> None:
@@ -35,21 +33,6 @@ def probe_batches(
     batches = []
     for turn in range(0, len(groups), ranks):
         number = (turn + rank) % len(groups)  # the Recorder counts a repeat once
-        with own_draws(number, torch.device("cpu")):
+        with drawing_from(number):
             batches.append(collate([dataset[index] for index in groups[number].tolist()]))
     return batches
-
-
-@contextmanager
-def own_draws(seed: int, device: torch.device) -> Iterator[None]:
-    """The host draws from `seed`, and afterwards training goes on as if nothing had been drawn."""
-    states = random.getstate(), np.random.get_state()
-    with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
-        random.seed(seed)
-        np.random.seed(seed)
-        torch.default_generator.manual_seed(seed)
-        try:
-            yield
-        finally:
-            random.setstate(states[0])
-            np.random.set_state(states[1])

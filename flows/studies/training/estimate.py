@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from ....kernels.arithmetic import divide_up
 from ....kernels.errors import GramgapError
 from ....models.footprint import Footprint
 from ....models.model import LanguageModel
@@ -54,14 +55,11 @@ def estimate(warehouse: Warehouse, sketch: LanguageModel, corpus: Corpus) -> Est
     model, train, probe = settings.model, settings.train, settings.probe
     runtime, sizes = Runtime.choose(train), corpus.artefact.manifest
     tokens = min(sizes["tokens"]["train"], settings.data.tokens or 1 << 62)
-    sequences = -(-tokens // model.length)
+    sequences = divide_up(tokens, model.length)
     if settings.data.layout == "blocks":
-        whole_contexts = tokens * (
-            1 - settings.order * sizes["documents"]["train"] / sizes["tokens"]["train"]
-        )
-        sequences = -(
-            -(settings.blocks.count or int(whole_contexts)) // (model.length // (settings.order + 2))
-        )
+        share_without_context = settings.order * sizes["documents"]["train"] / sizes["tokens"]["train"]
+        blocks = settings.blocks.count or int(tokens * (1 - share_without_context))
+        sequences = divide_up(blocks, model.length // (settings.order + 2))
     sequences = max(sequences, 1)
     schedule = Schedule(replace(settings, interventions=()), sequences)
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from ....kernels.errors import require
 from ....models import identity
-from ....warehouse.files import differing, dotted
+from ....warehouse.configs import differing, dotted
+from ....warehouse.differences import with_code
 from ....warehouse.outdated import has_old_probe, old_probe_notice
-from ....warehouse.relations import with_code
 from ....warehouse.runs import CHECKPOINT, checkpoints
 from ....warehouse.store import Artefact
 from ...config import as_config

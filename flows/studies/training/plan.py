@@ -5,6 +5,7 @@ from functools import cached_property
 from itertools import combinations
 from typing import Any
 
+from ....kernels.errors import first_line
 from ....models import identity
 from ....models.changes import changes
 from ....models.checking.own import HELD_ROWS
@@ -96,7 +97,7 @@ class Plan:
         try:
             work = Work.of(model, self.data.dataset.training, self.runtime.device)
         except Exception as error:  # the model has passed its check, so it is torch's counter that fails
-            progress.note(f"torch cannot count this model's FLOPs: {str(error).partition(chr(10))[0]}")
+            progress.note(f"torch cannot count this model's FLOPs: {first_line(error)}")
             return {**costs}
         flops = work.flops(schedule.steps, schedule.passes(schedule.steps) * schedule.sequences)
         return {**costs, "active_parameters": work.active_parameters, "flops": flops}

@@ -10,11 +10,12 @@ from ....models.checking.own import check_model
 from ....models.costs import count_parameters
 from ....models.runtime import Runtime
 from ....models.settings import MEMORY_ACTIONS, Settings
+from ....warehouse.configs import differing
 from ....warehouse.corpus import Corpus
-from ....warehouse.files import differing
+from ....warehouse.differences import deciding_config, with_code
 from ....warehouse.layout import writer_lock
 from ....warehouse.outdated import has_old_probe, old_probe_notice
-from ....warehouse.relations import deciding_config, naming_rivals, with_code
+from ....warehouse.relations import naming_rivals
 from ....warehouse.runs import checkpoints, is_finished
 from ....warehouse.store import Artefact, Warehouse
 from ... import progress

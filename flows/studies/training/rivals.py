@@ -10,7 +10,7 @@ from statistics import fmean
 from ....kernels.errors import GramgapError, require
 from ....models.costs import count_parameters
 from ....models.settings import ORDER_ACTIONS, Intervention
-from ....warehouse.files import differing
+from ....warehouse.configs import differing
 from ....warehouse.store import Artefact
 from ...sweep import Rates
 from .plan import Plan

@@ -13,7 +13,7 @@ from ....models.checking.own import check_trained
 from ....models.model import LanguageModel
 from ....models.probe import Scores
 from ....models.runtime import Runtime
-from ....models.trainer import Step, Trainer
+from ....models.trainer import Trainer, TrainingEvent
 from ....warehouse.outdated import COSTS_SINCE
 from ....warehouse.runs import RunWriter, checkpoints, writing_run
 from ... import progress
@@ -94,11 +94,11 @@ def _store_traced(writer: RunWriter, plan: Plan) -> None:
         writer.mark(needs=needs + more)
 
 
-def _val(event: Step) -> Scores | None:
+def _val(event: TrainingEvent) -> Scores | None:
     return event.val_trace or event.probes.get("val")
 
 
-def _store(writer: RunWriter, event: Step, samples: Samples) -> None:
+def _store(writer: RunWriter, event: TrainingEvent, samples: Samples) -> None:
     step, val = event.step, _val(event)
     writer.add(
         "steps", step, {"epoch": event.epoch, "train_loss": event.online.mean, "val_loss": val and val.mean}

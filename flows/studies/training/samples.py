@@ -9,7 +9,7 @@ import numpy as np
 
 from ....kernels.count import count
 from ....kernels.lookup import Counts
-from ....models.sequences import BlockRows, Sequences, Stream
+from ....models.sequences import BlockRows, Sequences, TokenStream
 from ....warehouse.corpus import Corpus, SplitName
 from ....warehouse.files import digest
 from ....warehouse.frequencies import store_frequencies
@@ -18,10 +18,10 @@ from ....warehouse.samples import store_sample
 from ....warehouse.store import Artefact, Warehouse
 
 
-def stream(corpus: Corpus, split: SplitName, start: int | None = None) -> Stream:
+def stream(corpus: Corpus, split: SplitName, start: int | None = None) -> TokenStream:
     """Our own models' start token is the first id past the vocabulary."""
     side = corpus.split(split)
-    return Stream(side.tokens, side.borders, corpus.vocab_size if start is None else start)
+    return TokenStream(side.tokens, side.borders, corpus.vocab_size if start is None else start)
 
 
 @dataclass(frozen=True)

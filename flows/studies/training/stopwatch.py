@@ -3,7 +3,7 @@
 from statistics import median
 from time import perf_counter
 
-from ....models.trainer import Step
+from ....models.trainer import TrainingEvent
 
 
 class Stopwatch:
@@ -14,7 +14,7 @@ class Stopwatch:
         self._plain: list[float] = []
         self._probed: list[float] = []
 
-    def lap(self, event: Step) -> None:
+    def lap(self, event: TrainingEvent) -> None:
         before, self._last = self._last, perf_counter()
         (self._probed if event.probes else self._plain).append(self._last - before)
 

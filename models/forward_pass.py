@@ -19,7 +19,7 @@ TOTAL, EMBEDDING = "total", "embedding"  # in the norms, beside the pathways
 
 @dataclass
 class Norms:
-    """Apart from `Reading`, which would otherwise hold itself, and its states, until a garbage collection."""
+    """Apart from `ForwardPass`, which would else hold itself and its states until a garbage collection."""
 
     model: "LanguageModel"
     examples: Examples
@@ -40,7 +40,7 @@ class Norms:
         self.squares[pathway] = self.squares[pathway] + square if pathway in self.squares else square
 
 
-class Reading:
+class ForwardPass:
     """It is the `read` that the backbone calls at each site."""
 
     def __init__(self, model: "LanguageModel", examples: Examples) -> None:
