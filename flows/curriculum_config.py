@@ -48,5 +48,6 @@ def as_config(settings: CurriculumSettings) -> dict[str, Any]:
 
 def from_config(config: Mapping[str, Any], find: Find) -> CurriculumSettings:
     core = dict(config)
-    network, own = find("network", core.pop("network"), "networks"), core.pop("network_settings")
+    network = find("network", core.pop("network"), "networks")
+    own = core.pop("network_settings")
     return replace(with_fields(CurriculumSettings(), core), network=changed_part("network", network, own))

@@ -25,7 +25,8 @@ def with_sections(base: Settings, sections: Mapping[str, dict[str, Any]], core_k
     """Each section holds its changes by key. Under "" is what was said of the section itself."""
     parts = {"backbone": base.model.backbone, **base.memories}
     for name, given in sections.items():
-        changes, kind = dict(given), "backbones" if name == "backbone" else "memories"
+        changes = dict(given)
+        kind = "backbones" if name == "backbone" else "memories"
         whole, use = changes.pop("", {}), changes.pop("use", None)
         if name not in parts and use is None and name not in built_in("memories"):
             raise _no_such_section(name, changes, parts, core_keys)

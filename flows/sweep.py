@@ -117,7 +117,9 @@ def _members(file: str | Path, table: dict[str, Any], changes: Mapping[str, Any]
 
 
 def _points(file: str | Path, table: dict[str, Any], changes: Mapping[str, Any], name: str) -> list[_Point]:
-    grid, arms, seeds = table.pop("grid", {}), table.pop("arms", {}), table.pop("seeds", None)
+    grid = table.pop("grid", {})
+    arms = table.pop("arms", {})
+    seeds = table.pop("seeds", None)
     tables = (
         isinstance(grid, dict)
         and isinstance(arms, dict)

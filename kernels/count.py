@@ -57,17 +57,15 @@ def backward(
     led = np.insert(
         tokens[start:stop].astype(dtype, copy=False), np.repeat(firsts - start, order), leads.ravel()
     )
-    return led[::-1].copy(), len(led) - np.append(firsts - start + order * np.arange(len(firsts)), len(led))[
-        ::-1
-    ]
+    led_borders = np.append(firsts - start + order * np.arange(len(firsts)), len(led))
+    return led[::-1].copy(), len(led) - led_borders[::-1]
 
 
 def _plan(packing: Packing, tokens: int = 1 << 40) -> tuple[int, int, np.dtype]:
     """How many leading bits choose a bucket, what it holds for each key, and in which type."""
     first = packing.bits * int(packing.widths[0])
-    few = min(
-        FEW_BITS, max((tokens >> 13).bit_length(), 1)
-    )  # each bucket costs a call, so none should be tiny
+    # Each bucket costs a call, so none should be tiny.
+    few = min(FEW_BITS, max((tokens >> 13).bit_length(), 1))
     if packing.words == 1 and first <= DENSE_BITS:
         return first, TALLY, np.dtype(np.uint32)
     if packing.words == 1 and first <= MANY_BITS + 32:  # 32-bit words sort twice as fast

@@ -127,8 +127,6 @@ def _tally(
             count = r[row] if level == ORDER - 1 or token == start else 1
             if level and columns[level - 1, row] == start:
                 count = 0
-            unfinished[level, COUNT], unfinished[level, TOKEN], unfinished[level, CONTEXT] = (
-                count,
-                token,
-                context,
-            )
+            unfinished[level, COUNT] = count
+            unfinished[level, TOKEN] = token
+            unfinished[level, CONTEXT] = context

@@ -84,9 +84,8 @@ def _search(keys: np.ndarray, wanted: np.ndarray, exact: bool, found: np.ndarray
         for i in range(len(at)):
             low, high = min(low, lanes[i, 0]), max(high, lanes[i, 0])
         at[:] = np.searchsorted(keys[:, 0], low) - 1  # where the wanted keys are close, the search is short
-        left = (
-            np.searchsorted(keys[:, 0], high, side="right") - at[0]
-        )  # the answer is among so many from `at` on
+        # The answer is among so many from `at` on.
+        left = np.searchsorted(keys[:, 0], high, side="right") - at[0]
         while left > 1:
             step = left // 2
             left -= step

@@ -11,8 +11,12 @@ def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     if not (query.is_cpu and length <= 1024):
         return F.scaled_dot_product_attention(query, key, value, is_causal=True)
     # On a CPU, plain products that skip the masked half beat torch's fused kernel, most of all in bfloat16.
-    mask, scale = query.new_full((length, length), -torch.inf).triu_(1), query.shape[-1] ** -0.5
-    key, value, mixed, end = key.flatten(0, 1), value.flatten(0, 1), [], 0
+    mask = query.new_full((length, length), -torch.inf).triu_(1)
+    scale = query.shape[-1] ** -0.5
+    key = key.flatten(0, 1)
+    value = value.flatten(0, 1)
+    mixed = []
+    end = 0
     for queries in query.flatten(0, 1).split(64, dim=1):
         start, end = end, end + queries.shape[1]
         scores = torch.baddbmm(mask[start:end, :end], queries, key[:, :end].mT, alpha=scale)

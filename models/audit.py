@@ -66,7 +66,9 @@ class Auditor:
         return self._score(self.sequences, lambda batch: None, self.spread)
 
     def without(self, pathway: str, mode: Mode) -> Scores:
-        modules, draws, called = self.modules(pathway), threading.local(), set()
+        modules = self.modules(pathway)
+        draws = threading.local()
+        called = set()
         pools = {} if mode == "zero" else {module: self._pool(module) for module in modules}
         means = {module: pool.mean(0) for module, pool in pools.items()}
 

@@ -72,18 +72,24 @@ def make_examples(
     With `fill_to`, there are so many rows, and every cell is a target. Those of idx -1 are not counted.
     The rows that fill it out repeat the others, so they read no table row that the batch would not.
     """
-    cells, stream = sequences.cells(rows if fill_to is None else np.resize(rows, fill_to)), sequences.stream
+    cells = sequences.cells(rows if fill_to is None else np.resize(rows, fill_to))
+    stream = sequences.stream
     contexts = gather_contexts(
         stream.tokens, cells.place.ravel(), cells.reach.ravel(), needs.order, stream.start
     )
     contexts = contexts.reshape(*cells.place.shape, needs.order)
-    idx, targets, scored, counted = cells.idx.ravel(), cells.target.ravel(), None, None
+    idx = cells.idx.ravel()
+    targets = cells.target.ravel()
+    scored = None
+    counted = None
     if fill_to is not None:
         idx[len(rows) * contexts.shape[1] :] = -1
         counted = torch.from_numpy((idx >= 0).astype(np.float32))
     elif idx.min() < 0:
         kept = np.flatnonzero(idx >= 0)
-        idx, targets, scored = idx[kept], targets[kept], torch.from_numpy(kept)
+        idx = idx[kept]
+        targets = targets[kept]
+        scored = torch.from_numpy(kept)
     tensors = map(torch.from_numpy, (contexts.astype(np.int64), cells.resets, targets.astype(np.int64)))
     return idx, Examples(*tensors, looked_up=needs.look_up(contexts), scored=scored, counted=counted)
 

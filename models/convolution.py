@@ -15,7 +15,9 @@ class ShortConvolution(nn.Module):
 
     def forward(self, x: Tensor, resets: Tensor) -> Tensor:
         """x: [B, T, width]. resets: [B, T]."""
-        length, segment, weight = x.shape[1], resets.cumsum(1), self.weight.to(x.dtype)
+        length = x.shape[1]
+        segment = resets.cumsum(1)
+        weight = self.weight.to(x.dtype)
         y = x * weight[0]
         for tap in range(1, len(weight)):
             back = tap * self.dilation

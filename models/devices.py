@@ -70,7 +70,8 @@ class Graphs:
 
     def __init__(self) -> None:
         gc.collect()  # earlier graphs hold their memory, and freeing one would spoil a capture
-        self.pool, self.stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
+        self.pool = torch.cuda.graph_pool_handle()
+        self.stream = torch.cuda.Stream()
 
     @contextmanager
     def rehearsing(self) -> Iterator[None]:
@@ -100,7 +101,9 @@ class Graphs:
 
     def capture[T](self, work: Callable[[], T]) -> tuple[Callable[[], None], T]:
         """Nothing is computed. Each replay fills the tensors that the work gave."""
-        graph, outer, collects = torch.cuda.CUDAGraph(), torch.cuda.current_stream(), gc.isenabled()
+        graph = torch.cuda.CUDAGraph()
+        outer = torch.cuda.current_stream()
+        collects = gc.isenabled()
         gc.disable()
         try:
             with torch.cuda.graph(graph, self.pool, self.stream, capture_error_mode="thread_local"):

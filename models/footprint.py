@@ -28,9 +28,12 @@ class Footprint:
 
     @classmethod
     def of(cls, model: LanguageModel, runtime: Runtime) -> "Footprint":
-        shape, train, rows = model.shape, model.settings.train, rows_in(model)
+        shape = model.shape
+        train = model.settings.train
+        rows = rows_in(model)
         backbone, memories = _dense(model.backbone), _dense(model.memories)
-        dense, in_rows = backbone + memories, sum(len(each) * each.width for each in rows)
+        dense = backbone + memories
+        in_rows = sum(len(each) * each.width for each in rows)
         state = 4 * (3 * dense + sum(map(_with_moments, rows)))
 
         kept = shape.layers * LAYER_ACTIVATIONS * shape.width
@@ -39,7 +42,8 @@ class Footprint:
         if runtime.device == "cpu" and shape.length <= 1024:
             per_token += (shape.layers + 2) * shape.heads * shape.length * 2  # attention's weights are kept
         logits = 6 * max(CHUNK_LOGITS[runtime.device[:4]], 64 * len(model.head.weight))
-        batch, lanes = train.batch * shape.length, runtime.lanes(model.stateless)
+        batch = train.batch * shape.length
+        lanes = runtime.lanes(model.stateless)
         training = BASE_MEMORY + state + lanes * (8 * dense + logits) + batch / train.accumulation * per_token
         training += 8 * batch * shape.width * len(rows)  # the gradients of their reads
         return cls(backbone, memories, in_rows, 4 * (dense + in_rows), state, int(training))

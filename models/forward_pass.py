@@ -32,7 +32,8 @@ class Norms:
 
     def watch(self, pathway: str, read: Tensor) -> None:
         """Mean squares at several sites add up."""
-        picked, counted = self.examples.pick(read.detach()).float(), self.examples.counted
+        picked = self.examples.pick(read.detach()).float()
+        counted = self.examples.counted
         if counted is None:
             square = picked.flatten().dot(picked.flatten()) / read.shape[-1]
         else:

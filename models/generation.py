@@ -10,7 +10,8 @@ def continuation(
     model: LanguageModel, prompt: list[int], tokens: int, temperature: float, seed: int
 ) -> list[int]:
     """The prompt begins a document. Past one window, the model sees the latest tokens that fit."""
-    ids, generator = [model.start, *prompt], torch.Generator().manual_seed(seed)
+    ids = [model.start, *prompt]
+    generator = torch.Generator().manual_seed(seed)
     for _ in range(tokens):
         window = torch.tensor([ids[-model.shape.length :]], device=model.head.weight.device)
         logits = model.logits(model.states(window)[0, -1])[: model.start].double().cpu()

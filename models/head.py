@@ -33,7 +33,8 @@ def head_losses(
         total = (losses if counted is None else losses * counted).sum()
         return total, losses.detach(), logits.argmax(1) == targets if guess else None
     learn = torch.is_grad_enabled() and (hidden.requires_grad or embedding.requires_grad)
-    dtype, guessed = compute_dtype(hidden), torch.empty_like(targets, dtype=torch.bool) if guess else None
+    dtype = compute_dtype(hidden)
+    guessed = torch.empty_like(targets, dtype=torch.bool) if guess else None
     with torch.autocast(hidden.device.type, enabled=False):
         result: Any = _Head.apply(hidden, embedding, targets, counted, cap, guessed, dtype, learn)
     return result[0], result[1], guessed

@@ -83,9 +83,8 @@ def _require_own_weights(name: str, module: Any, loading: dict[str, Any], multim
         for key in loading["unexpected_keys"]
         if not LEGACY_BUFFER.search(key) and not (multimodal and NOT_FOR_TEXT.search(key))
     ]
-    if (
-        extra and not missing and not misshapen
-    ):  # a masked model has spare heads, but that is the lesser fault
+    # A masked model has spare heads, but that is the lesser fault.
+    if extra and not missing and not misshapen:
         ids = torch.arange(min(SHORT, window(module) or SHORT, module.get_input_embeddings().num_embeddings))
         require_causal(Foreign(module).logits, ids, name)
     kinds = {"Missing": missing, "Of another shape": misshapen, "With no place in the model": extra}
@@ -157,13 +156,15 @@ def _quiet_transformers() -> Iterator[tuple[Any, list[logging.LogRecord]]]:
     except ImportError as error:
         raise GramgapError("Scoring needs the `hf` extra. In the clone, run: pip install '.[hf]'") from error
 
-    logger, kept = transformers.logging.get_logger(), BufferingHandler(sys.maxsize)
+    logger = transformers.logging.get_logger()
+    kept = BufferingHandler(sys.maxsize)
     level, handlers, propagate = logger.level, logger.handlers, logger.propagate
     logger.setLevel(logging.WARNING)
     logger.handlers, logger.propagate = [kept], False
     # Its public switch would also reset the bars of huggingface_hub, which has a switch for each group.
     switches: Any = transformers.logging
-    bars, switches._tqdm_active = switches.is_progress_bar_enabled(), False
+    bars = switches.is_progress_bar_enabled()
+    switches._tqdm_active = False
     try:
         yield transformers, kept.buffer
     finally:

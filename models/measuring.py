@@ -61,10 +61,8 @@ class Measurer:
         )
 
     def _probe(self, score: Replayed, sequences: Sequences) -> list[Arriving]:
-        make, batches = (
-            partial(self.feeder.examples, sequences),
-            batches_of(sequences, self.feeder.rows_at_once),
-        )
+        make = partial(self.feeder.examples, sequences)
+        batches = batches_of(sequences, self.feeder.rows_at_once)
         if self.feeder.has_fixed_shapes:
             return [_scored(score, batch) for batch in self.feeder.map(make, batches)]
         return self.spread(lambda rows: _scored(score, make(rows)), batches)

@@ -91,13 +91,14 @@ class LanguageModel(nn.Module):
         named, usual, wholes = self.pathways(), [], []
         for name, memory in self.by_name.items():
             parts = [self.pathway_name(name, part) for part in memory.pathways()]
-            if bare := [
-                each for each in parts if "." not in each
-            ]:  # such as D and C, which make up the whole
-                usual, wholes = usual + parts, wholes + bare
+            bare = [each for each in parts if "." not in each]  # such as D and C, which make up the whole
+            if bare:
+                usual += parts
+                wholes += bare
             else:
                 sites = [f"{name}.{site}" for site in memory.sites]
-                usual, wholes = [*usual, name, *(parts or sites)], [*wholes, name]
+                usual += [name, *(parts or sites)]
+                wholes.append(name)
         first_names = {tuple(named[name]): name for name in reversed(usual)}.values()
         return list(dict.fromkeys([*(name for name in usual if name in first_names), "+".join(wholes)]))
 
@@ -138,7 +139,8 @@ class LanguageModel(nn.Module):
             f"This model reads [batch, length] ids, at most {length:,} at a time, not {list(inputs.shape)}.",
         )
         padded = F.pad(inputs.long(), (0, length - inputs.shape[1]), value=self.start)
-        contexts, resets = contexts_of(padded, self.order, self.start, self.start), padded == self.start
+        contexts = contexts_of(padded, self.order, self.start, self.start)
+        resets = padded == self.start
         resets[:, 0] = True
         looked_up = self._look_up(contexts.cpu().numpy().astype(np.int32))
         return Examples(contexts, resets, padded.flatten(), looked_up).map(

@@ -95,16 +95,18 @@ def _grouped(model: LanguageModel, dense: list[Tensor]) -> tuple[list[dict[str, 
         decay = usual_decay if group.weight_decay is None else group.weight_decay
         rate = group.rate * (train.memory_rate if weight in of_memories else 1)
         alike[muon, rate * (train.muon_lr if muon else train.lr), decay].append(weight)
-    groups: tuple[list[dict[str, Any]], list[dict[str, Any]]] = [], []
+    for_adamw, for_muon = [], []
     for (muon, lr, decay), weights in alike.items():
-        groups[muon].append({"params": weights, "full_lr": lr, "weight_decay": decay})
-    return groups
+        groups = for_muon if muon else for_adamw
+        groups.append({"params": weights, "full_lr": lr, "weight_decay": decay})
+    return for_adamw, for_muon
 
 
 def declared_groups(model: LanguageModel) -> dict[Tensor, Group]:
     declared = {}
     for module in model.backbone, *model.by_name.values():
-        name, in_rows = type(module).__name__, {each.weight for each in rows_in(module)}
+        name = type(module).__name__
+        in_rows = {each.weight for each in rows_in(module)}
         with model.blaming():
             groups = list(module.parameter_groups())
         for group in groups:

@@ -33,7 +33,9 @@ class Arriving:
     """Packed outputs on their way to the host. `idx` is -1 for the cells that only fill out a batch."""
 
     def __init__(self, idx: np.ndarray, packed: Packed) -> None:
-        self.idx, self.pathways, self.values = idx, packed.pathways, fetch(packed.values)
+        self.idx = idx
+        self.pathways = packed.pathways
+        self.values = fetch(packed.values)
 
 
 @dataclass(frozen=True)
@@ -54,10 +56,8 @@ class Scores:
             for name, square in zip(part.pathways, values[: len(part.pathways)].tolist(), strict=True):
                 squares[name] = squares.get(name, 0.0) + square
             columns.append(values[len(part.pathways) :].reshape(-1, len(part.idx)))
-        idx, (losses, *guessed) = (
-            np.concatenate([part.idx for part in parts]),
-            np.concatenate(columns, axis=1),
-        )
+        idx = np.concatenate([part.idx for part in parts])
+        losses, *guessed = np.concatenate(columns, axis=1)
         scored = slice(None) if idx.min() >= 0 else idx >= 0
         rms = {name: (total / len(idx[scored])) ** 0.5 for name, total in squares.items()}
         return cls(idx[scored], losses[scored], rms, guessed[0][scored] > 0 if guessed else None)

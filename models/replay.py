@@ -110,7 +110,10 @@ class Replayed:
             and _agree(gradients, expected[1], GRADIENT_TOLERANCE)
         ):
             return self.workplace.give_up("a replay gave other numbers than an eager pass.")
-        self.replays, self.fixed, self.result, self.gradients = replays, _tensors(inputs), result, gradients
+        self.replays = replays
+        self.fixed = _tensors(inputs)
+        self.result = result
+        self.gradients = gradients
 
 
 def _tensors(nested: Any) -> list[Tensor]:

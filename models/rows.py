@@ -131,7 +131,8 @@ class Rows(nn.Module):
         values = weight.numpy() if in_place else np.empty(weight.shape, np.float32)
 
         def fill(first: int) -> None:
-            part, generator = values.reshape(-1)[first : first + FILLED_AT_ONCE], np.random.PCG64(self.seed)
+            part = values.reshape(-1)[first : first + FILLED_AT_ONCE]
+            generator = np.random.PCG64(self.seed)
             np.random.Generator(generator.advance(first // 2)).random(dtype=np.float32, out=part)
             part *= np.float32(2 * self.bound)
             part -= np.float32(self.bound)
@@ -144,7 +145,8 @@ class Rows(nn.Module):
         self.weight.detach()[-1].zero_()
 
     def forward(self, index: Tensor) -> Tensor:
-        tape, dropout = getattr(_local, "tape", None), self.settings.dropout * self.training
+        tape = getattr(_local, "tape", None)
+        dropout = self.settings.dropout * self.training
         if self.is_stand_in:
             index = self._among_those_held(index)
         if dropout:

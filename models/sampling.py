@@ -128,7 +128,8 @@ def block_dataset(
         occurrences(val, order)[-1] > 0,
         f"No val document is longer than {order} tokens, so it has no blocks.",
     )
-    score_all, per_row = settings.blocks.loss == "all", length // (order + 2)
+    score_all = settings.blocks.loss == "all"
+    per_row = length // (order + 2)
 
     def blocks(stream: TokenStream, count: int, purpose: int, score_all: bool) -> BlockRows:
         drawn = draw_occurrences(stream, order, count, [seed, purpose], weight)

@@ -74,7 +74,8 @@ class Windows:
     @cached_property
     def _starts(self) -> np.ndarray:
         """The first place of each window that holds a target."""
-        firsts, lasts = self.spans[:, 0] // self.length, (self.spans[:, 1] - 1) // self.length
+        firsts = self.spans[:, 0] // self.length
+        lasts = (self.spans[:, 1] - 1) // self.length
         firsts[1:] += firsts[1:] == lasts[:-1]  # a window that two spans share is taken once
         sizes = lasts - firsts + 1
         return (np.repeat(firsts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())) * self.length
@@ -103,7 +104,8 @@ class Windows:
         idx = np.where(np.diff(before) > 0, before[:, :-1], -1)
         place = np.minimum(edges[:, :-1], len(self.stream.tokens) - 1)  # the last window is padded
         reach = self.stream.depth(place)
-        visible, resets = np.minimum(reach, column + 1), np.minimum(reach, column) == 0
+        visible = np.minimum(reach, column + 1)
+        resets = np.minimum(reach, column) == 0
         return Cells(place, self.stream.tokens[place], reach, visible, resets, idx)
 
     def targets(self, rows: np.ndarray) -> Targets:
@@ -173,12 +175,15 @@ class SlidingRows:
     @cached_property
     def _rows(self) -> np.ndarray:
         """[rows, 3]: the first cell's place, the first scored place, and the end. The longest come first."""
-        rows, floors = [], self.spans[:, 0] - self.stream.depth(self.spans[:, 0]) + (not self.has_start)
+        rows = []
+        floors = self.spans[:, 0] - self.stream.depth(self.spans[:, 0]) + (not self.has_start)
         for (first, end), floor in zip(self.spans.tolist(), floors.tolist(), strict=True):
             first, stride = max(first, floor), self.length - self.length // 2
             while first < end:
                 begin = floor + max(first - floor - self.length // 2, 0) // stride * stride
-                rows.append((begin, first, first := min(end, begin + self.length)))
+                stop = min(end, begin + self.length)
+                rows.append((begin, first, stop))
+                first = stop
         return np.array(sorted(rows, key=lambda row: row[0] - row[2]), np.int64).reshape(-1, 3)
 
     @cached_property

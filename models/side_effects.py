@@ -12,7 +12,9 @@ class HostState:
     """A module's attributes and the host's generators, as they are now."""
 
     def __init__(self, module: nn.Module) -> None:
-        self.module, self.attributes, self.generators = module, dict(attributes(module)), _generators()
+        self.module = module
+        self.attributes = dict(attributes(module))
+        self.generators = _generators()
 
     def changed(self) -> list[str]:
         before = self.attributes

@@ -58,12 +58,15 @@ class Learner:
             visited = [at for at, rows in enumerate(tape.rows) if rows in self.rows]
             wanted = self.dense + [tape.handles[at] for at in visited]
             found = torch.autograd.grad(output.loss, wanted, share, materialize_grads=True) if wanted else ()
-        dense, of_reads = list(found[: len(self.dense)]), found[len(self.dense) :]
+        dense = list(found[: len(self.dense)])
+        of_reads = found[len(self.dense) :]
         visits = [(tape.rows[at], tape.indices[at], each) for at, each in zip(visited, of_reads, strict=True)]
         return output._replace(loss=output.loss.detach()), Gradients(dense, visits)
 
     def update(self, lesson: Lesson, gradients: Gradients) -> None:
-        factor, compile, visits = lesson.numbers[1], bool(self.scorer.compiled), defaultdict(list)
+        factor = lesson.numbers[1]
+        compile = bool(self.scorer.compiled)
+        visits = defaultdict(list)
         for rows, indices, gradient in gradients.visits:
             visits[rows].append((indices, gradient))
         updates = [

@@ -89,7 +89,9 @@ def _rows_and_values(gradient: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _empty_state(weight: Tensor, group: dict[str, Any]) -> dict[str, Tensor]:
-    (rows, width), betas, device = weight.shape, group["betas"], weight.device
+    rows, width = weight.shape
+    betas = group["betas"]
+    device = weight.device
     return {
         "step": torch.zeros((), dtype=torch.int64, device=device),
         "touched": _zeros((rows,), np.int32, device),
@@ -137,7 +139,9 @@ def _move_rows(
     weight: Tensor, state: dict[str, Tensor], rows: Tensor, sums: Tensor, slots: Tensor, lr: Any, rates: Any
 ) -> None:
     """Every visit to a row computes the row's whole update, and all of them write the same value."""
-    (beta1, beta2, eps, decay), step, total = rates, state["step"].double(), sums[slots]
+    beta1, beta2, eps, decay = rates
+    step = state["step"].double()
+    total = sums[slots]
     missed = (step - state["touched"][rows])[:, None]
 
     def averaged(moment: str, beta: float, new: Tensor) -> Tensor:

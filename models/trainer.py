@@ -56,7 +56,9 @@ class Trainer:
         notify: Callable[[str], None] = lambda text: None,
     ) -> None:
         self.settings = settings = model.settings
-        self.model, self.dataset, self.runtime = model.to(runtime.device), dataset, runtime
+        self.model = model.to(runtime.device)
+        self.dataset = dataset
+        self.runtime = runtime
         self.device, self.notify = torch.device(runtime.device), notify
         self.schedule = Schedule(settings, len(dataset.training))
         self.compiles = is_worth_compiling(model, self.schedule.steps)
@@ -126,7 +128,8 @@ class Trainer:
 
     def _intervene(self, step: int) -> tuple[list[Tensor], list[Rows]]:
         """Apply what is due, and return the dense parameters and the rows that still learn."""
-        past, tables = self.schedule.before(step), rows_in(self.model.memories)
+        past = self.schedule.before(step)
+        tables = rows_in(self.model.memories)
         actions = [each.action for each in past]
         if past:
             self.model.intervene(past)

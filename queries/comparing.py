@@ -48,11 +48,13 @@ def compared(
         database.frame(BESIDE_RUN, {"run": run, "rival": rival, "step": step, "rival_step": rival_step})
     if labels is None:
         of_val = "where split = 'val'" if by == "doc" else ""  # each split numbers its own
-        grouped, factor = f"select *, 'all' as everything from chosen {of_val}", by or "everything"
+        grouped = f"select *, 'all' as everything from chosen {of_val}"
+        factor = by or "everything"
     else:
         database.connection.register("labels", labels)
         keys = ", ".join(labels.drop("label").columns)
-        grouped, factor = f"from chosen left join labels using ({keys})", "label"
+        grouped = f"from chosen left join labels using ({keys})"
+        factor = "label"
     rows = database.frame(
         f"with grouped as ({grouped}) select * exclude (run, other, rank) from compare_by(grouped, "
         f"'{factor}')"

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from ..kernels.errors import GramgapError, ReadError, first_line
+from ..kernels.errors import GramgapError, ReadError, first_line, require
 from ..warehouse.catalog import Catalog, Row
 from ..warehouse.duck import connect
 from ..warehouse.sources import Sources, TableSource
@@ -72,9 +72,10 @@ class Database:
             result = self.connection.sql(query, params=parameters)
             if result is None:
                 return pl.DataFrame()
-            for column in (column for column, times in Counter(result.columns).items() if times > 1):
-                raise GramgapError(
-                    f"The result has several columns named {column!r}. Rename all but one with AS."
+            for column, times in Counter(result.columns).items():
+                require(
+                    times == 1,
+                    f"The result has several columns named {column!r}. Rename all but one with AS.",
                 )
             return pl.DataFrame(result)
         except duckdb.IOException as error:

@@ -59,10 +59,12 @@ def _grams(corpus: Corpus, sample: Artefact, in_blocks: bool) -> tuple[np.ndarra
     """The idx and the gram of each target but the separators, which the corpus does not hold."""
     targets = read_targets(sample, "place", "depth", "visible", "sequence_pos")
     idx = np.flatnonzero(targets["depth"] >= 0)
-    places, reach = targets["place"][idx], targets["visible" if in_blocks else "depth"][idx]
+    places = targets["place"][idx]
+    reach = targets["visible" if in_blocks else "depth"][idx]
     # A row from elsewhere shows a document's start only where something else stands before it.
     starts = targets["sequence_pos"][idx] > targets["visible"][idx] if sample["origin"] == "own" else True
-    tokens, grams = origin_tokens(corpus, sample), np.empty((len(idx), ORDER), np.int32)
+    tokens = origin_tokens(corpus, sample)
+    grams = np.empty((len(idx), ORDER), np.int32)
     for back in range(ORDER):
         ids = tokens[np.maximum(places - back, 0)].astype(np.int64)
         is_text = (back <= reach) & (ids >= 0) & (ids < corpus.vocab_size)

@@ -20,7 +20,8 @@ CONFIG = {"smoothing": "interpolated modified Kneser-Ney", "tokens": ORDER}
 
 
 def name_baseline(warehouse: Warehouse, name: str) -> None:
-    run, corpus = warehouse.named("runs", name), Corpus.of_run(warehouse, name)
+    run = warehouse.named("runs", name)
+    corpus = Corpus.of_run(warehouse, name)
     if not (scored := Catalog(warehouse, [name]).baseline(name)):
         return
     samples = [warehouse.get("samples", each["sample"]) for each in scored]
@@ -41,7 +42,8 @@ def name_baseline(warehouse: Warehouse, name: str) -> None:
 
 def _free_name(warehouse: Warehouse, run: str, id: str) -> str:
     """`RUN-counts`, unless that is too long or another run's. A baseline of fewer probes makes way."""
-    name, other = f"{run}-counts", f"{run[:40]}-counts-{fingerprint(run)[:6]}"
+    name = f"{run}-counts"
+    other = f"{run[:40]}-counts-{fingerprint(run)[:6]}"
     if len(name.encode()) > LONGEST_NAME or (
         warehouse.has_name("runs", name) and warehouse.record("runs", name).get("baseline_of") != run
     ):

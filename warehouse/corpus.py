@@ -106,7 +106,8 @@ class Corpus:
         return self.train if name == "train" else self.val
 
     def _read(self, split: SplitName) -> Split:
-        path, dtype = self.artefact.path(tokens_file(split)), token_dtype(self.vocab_size)
+        path = self.artefact.path(tokens_file(split))
+        dtype = token_dtype(self.vocab_size)
         tokens = np.memmap(path, dtype, mode="r") if path.stat().st_size else np.empty(0, dtype)
         return Split(np.asarray(tokens), pq.ParquetFile(self.artefact.path(documents_file(split))).read())
 

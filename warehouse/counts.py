@@ -71,7 +71,8 @@ class StoredCounts:
         firsts = read_partition(self.artefact.path(INDEX), self.packing).keys
         # Group 0 is for keys that are in none. Small integers sort in linear time.
         groups = ((search(firsts, wanted) + 1) * known).astype(np.min_scalar_type(len(firsts)))
-        by_group, ends = np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))
+        by_group = np.argsort(groups, kind="stable")
+        ends = np.cumsum(np.bincount(groups))
         r = np.zeros(len(wanted), np.int64)
 
         def fill(number: int) -> None:

@@ -24,7 +24,8 @@ def within_budget(warehouse: Warehouse, corpus: Corpus, tokens: int) -> Corpus:
         raise GramgapError(f"A token budget must be at least 1, not {tokens}.")
     if corpus.artefact["tokens"]["train"] <= tokens:
         return corpus
-    name, id = f"{corpus.name}@{tokens}", fingerprint("budget", corpus.id, tokens)
+    name = f"{corpus.name}@{tokens}"
+    id = fingerprint("budget", corpus.id, tokens)
     warehouse.check_free("corpora", name, id)
     artefact = warehouse.build(
         "corpora", id, lambda folder: _write(folder, corpus, tokens), [corpus.artefact]

@@ -64,7 +64,8 @@ def filling(folder: Path) -> Iterator[Path]:
 
     The folder itself is never replaced, since a shell may stand in it.
     """
-    is_new, draft = not folder.exists(), folder / f".{uuid.uuid4().hex}.draft"
+    is_new = not folder.exists()
+    draft = folder / f".{uuid.uuid4().hex}.draft"
     draft.mkdir(parents=True)
     try:
         yield draft

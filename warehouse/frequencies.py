@@ -67,7 +67,9 @@ class _Frequencies:
     def _describe(self, number: int) -> Columns:
         if number not in self._found:
             self._look_up_from(number)
-        piece, order, (r, r_target) = self._pieces[number], self._order, self._found.pop(number)
+        piece = self._pieces[number]
+        order = self._order
+        r, r_target = self._found.pop(number)
         idx, place, depth, unit = piece.read("idx", "place", "depth", "unit")
         whole = depth >= order
         if piece.sample["split"] == "train":  # one that was never counted spans a border that nobody named
@@ -90,10 +92,13 @@ class _Frequencies:
         self._found = dict(enumerate(found, first))
 
     def _r(self, counts: StoredCounts, pieces: Sequence[_Piece]) -> list[np.ndarray]:
-        packing, ends = counts.packing, list(accumulate(piece.size for piece in pieces))
-        keys, known = np.empty((ends[-1], packing.words), np.uint64), np.empty(ends[-1], bool)
+        packing = counts.packing
+        ends = list(accumulate(piece.size for piece in pieces))
+        keys = np.empty((ends[-1], packing.words), np.uint64)
+        known = np.empty(ends[-1], bool)
         for piece, end in zip(pieces, ends, strict=True):
-            tokens, (place,) = origin_tokens(self._corpus, piece.sample), piece.read("place")
+            tokens = origin_tokens(self._corpus, piece.sample)
+            (place,) = piece.read("place")
             ours = slice(end - piece.size, end)
             keys[ours], known[ours] = packing.pack(tokens, place + packing.with_target)
         return np.split(counts.r_of(keys, known), ends[:-1])

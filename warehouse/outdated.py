@@ -32,7 +32,8 @@ LSTM_BEFORE_5 = {"hidden": 192, "layers": 1, "forget_bias": 0.0}
 
 def full_config(run: Artefact) -> dict[str, Any]:
     """Of a run that `gramgap run` trained."""
-    config, later = run["config"], LATER_SETTINGS | ({"tables": TABLES_SINCE_3} if run.format < 3 else {})
+    config = run["config"]
+    later = LATER_SETTINGS | ({"tables": TABLES_SINCE_3} if run.format < 3 else {})
     return config | {section: added | config[section] for section, added in later.items()}
 
 

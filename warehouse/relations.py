@@ -94,7 +94,8 @@ def retrains_of(run: Artefact, record: Mapping[str, Any]) -> dict[str, str]:
 
 def note_retrain(warehouse: Warehouse, name: str, pathway: str, variant: str) -> None:
     """A manifest foresees every set of whole memories, but not every mix of one order's several tables."""
-    record, run = warehouse.record("runs", name), warehouse.named("runs", name)
+    record = warehouse.record("runs", name)
+    run = warehouse.named("runs", name)
     if variant not in retrains_of(run, record).values():
         warehouse.give_name("runs", name, run.id, retrains=record.get("retrains", {}) | {pathway: variant})
 
@@ -103,7 +104,8 @@ def with_retrains(warehouse: Warehouse, names: Sequence[str]) -> list[str]:
     """The runs, and all that differ from one of them only in their seed or in lacking some pathways."""
     variants = set()
     for name in names:
-        run, record = warehouse.named("runs", name), warehouse.record("runs", name)
+        run = warehouse.named("runs", name)
+        record = warehouse.record("runs", name)
         variants |= {variant_of(run, record), *retrains_of(run, record).values()} - {None}
     related = [name for name, record, run in _whole_runs(warehouse) if variant_of(run, record) in variants]
     return list(dict.fromkeys([*names, *related]))
@@ -111,7 +113,8 @@ def with_retrains(warehouse: Warehouse, names: Sequence[str]) -> list[str]:
 
 def with_related(warehouse: Warehouse, names: Sequence[str]) -> list[str]:
     """All that the runs' verdicts and benefits rest on: their seeds, retrains, and the rivals of those."""
-    names, variants = with_retrains(warehouse, names), stated_variants(warehouse)
+    names = with_retrains(warehouse, names)
+    variants = stated_variants(warehouse)
     ours = {variants[name] for name in names if name in variants}
     names += [name for name, variant in variants.items() if variant in ours]
     rivals = [rival for name in names for rival in rivals_named(warehouse.record("runs", name)).values()]

@@ -133,7 +133,8 @@ class RunWriter:
         """Write the waiting targets out of memory. Readers see them only after the next `flush`."""
         self._join()
         of_samples = {key: self._waiting.pop(key) for key in list(self._waiting) if key[1]}
-        self._spilled, self._rows = self._spilled | self._write_files(of_samples), 0
+        self._spilled = self._spilled | self._write_files(of_samples)
+        self._rows = 0
 
     def write_aside(self, chunks: Waiting) -> dict[str, Any]:
         """The same from any thread, for chunks with their `step`. The result is for `adopt`.
@@ -248,7 +249,8 @@ class RunWriter:
         """In one atomic step, state the `facts` and replace each named file by the rows that are chosen."""
         run, kept = self.run, {}
         for name, choose in choices.items():
-            rows, entry = pq.ParquetFile(run.path(name)).read(), run["files"][name]
+            rows = pq.ParquetFile(run.path(name)).read()
+            entry = run["files"][name]
             if len(rows := rows.filter(choose(rows))):
                 last = int(rows["step"].to_numpy().max())
                 path = self.folder / f"{entry['table']}-{last:08}-{fingerprint(name)}-{name.split('-')[-1]}"

@@ -42,7 +42,8 @@ def store_sample(
     def rows() -> Iterator[Columns]:
         size = 0
         for chunk in _located(corpus, origin, chunks) if isinstance(origin, str) else chunks:
-            idx = np.arange(size, size := size + len(chunk["place"]))
+            idx = size + np.arange(len(chunk["place"]))
+            size += len(idx)
             yield {**chunk, "idx": idx, "depth": np.minimum(chunk["depth"], MAX_ORDER)}
 
     def write(folder: Path) -> dict[str, Any]:

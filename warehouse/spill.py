@@ -39,7 +39,8 @@ class Chunk:
     stride: int  # of the keys that stand for its spill when key ranges are chosen
 
     def count(self) -> Counts:
-        packing, borders = self.packing, np.memmap(self.folder / "borders", np.int64, "r")
+        packing = self.packing
+        borders = np.memmap(self.folder / "borders", np.int64, "r")
         tokens = np.asarray(np.memmap(self.tokens, self.dtype, "r")) if self.stop else np.empty(0, self.dtype)
         if self.is_backward:
             mark = packing.vocab_size - 1
@@ -78,8 +79,10 @@ def write_counts(
     folder: Path, corpus: Corpus, packing: Packing, is_backward: bool, jobs: Jobs
 ) -> list[Partition]:
     """Leave the partitions in `folder`, among working files, and list them in key order."""
-    tokens, total = corpus.artefact.path(tokens_file("train")), corpus.artefact["tokens"]["train"]
-    borders, dtype = _write_borders(folder / "borders", corpus), token_dtype(corpus.vocab_size)
+    tokens = corpus.artefact.path(tokens_file("train"))
+    total = corpus.artefact["tokens"]["train"]
+    borders = _write_borders(folder / "borders", corpus)
+    dtype = token_dtype(corpus.vocab_size)
     per_token = bytes_per_token(packing) + token_dtype(packing.vocab_size).itemsize
     per_border = 32 + 32 * packing.order if is_backward else 32  # each is given a whole context
     pieces = 1 + (total * per_token + per_border * borders) // jobs.budget
@@ -132,7 +135,8 @@ def count_whole(chunk: Chunk) -> list[Partition]:
 
 
 def spill_chunk(chunk: Chunk) -> tuple[Spill, Counts]:
-    counts, path = chunk.count(), chunk.folder / f"spill-{chunk.start}-{chunk.stop}"
+    counts = chunk.count()
+    path = chunk.folder / f"spill-{chunk.start}-{chunk.stop}"
     with replacing(path, durable=False) as draft, draft.open("wb") as file:
         file.write(counts.keys.data)
         file.write(counts.r.data)

@@ -28,10 +28,8 @@ def store_vocabulary(warehouse: Warehouse, corpus: Corpus) -> Artefact | None:
 
     def write(folder: Path) -> dict[str, Any]:
         assert corpus.tokenizer is not None
-        added, raw = (
-            corpus.tokenizer.get_added_tokens_decoder(),
-            _spellings(corpus.tokenizer, corpus.vocab_size),
-        )
+        added = corpus.tokenizer.get_added_tokens_decoder()
+        raw = _spellings(corpus.tokenizer, corpus.vocab_size)
         special = {id for id, token in added.items() if token.special}
         columns = {
             "id": np.arange(len(raw), dtype=np.int32),
@@ -67,7 +65,8 @@ def spell(spellings: Sequence[bytes], ids: Iterable[int]) -> list[str]:
 
 
 def _spellings(tokenizer: "Tokenizer", size: int) -> list[bytes]:
-    decoder, added = str(json.loads(tokenizer.to_str())["decoder"]), tokenizer.get_added_tokens_decoder()
+    decoder = str(json.loads(tokenizer.to_str())["decoder"])
+    added = tokenizer.get_added_tokens_decoder()
 
     def spelled(id: int) -> bytes:
         token = tokenizer.id_to_token(id) or ""

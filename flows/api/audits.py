@@ -63,7 +63,8 @@ def _audit_one(
     train, data = plan.settings.train, plan.data.dataset
     runtime = Runtime.choose(replace(train, device="auto"))
     model, step = trained_model(plan, run, step, runtime.device)
-    lanes, sample = runtime.lanes(model.stateless), plan.data.sample("val", data.val_probe)
+    lanes = runtime.lanes(model.stateless)
+    sample = plan.data.sample("val", data.val_probe)
     with runtime.spread(lanes) as spread:
         auditor = Auditor(
             model.score,
@@ -126,7 +127,8 @@ def retrain(
         )
     runs, retrains = {}, []
     for more in range(seeds):
-        whole, stem = plan.seeded(settings.seed + more) if more else plan, seed_name(run, settings.seed, more)
+        whole = plan.seeded(settings.seed + more) if more else plan
+        stem = seed_name(run, settings.seed, more)
         runs[stem] = whole
         for pathway in without:
             less = whole.without(*pathway.split("+"))

@@ -66,7 +66,8 @@ class RecorderCallback(TrainerCallback):
             check_examples(dataset, split)
         self._trainer, self._name, self._corpus, self._options = trainer, name, corpus, options
         self._every, self._examples, self._trace, self._resume = every, examples, trace, resume
-        self._config, self._costs = dict(config or {}), stated_costs(costs or {})
+        self._config = dict(config or {})
+        self._costs = stated_costs(costs or {})
         self._compute_loss: Callable[..., Any] = trainer.compute_loss
         self._train: Callable[..., Any] = trainer.train
         self._recorder: Recorder | None = None
@@ -135,7 +136,8 @@ class RecorderCallback(TrainerCallback):
             )
 
     def _open(self, resume: bool) -> Recorder:
-        args, config = self._trainer.args, config_of(self._trainer) | self._config
+        args = self._trainer.args
+        config = config_of(self._trainer) | self._config
         return Recorder(
             self._name,
             self._corpus,

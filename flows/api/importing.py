@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,9 +30,12 @@ from ...warehouse.store import Artefact, Warehouse, WarehouseLike
 from ..studies.analysis import analyse_run
 from ..studies.training.samples import stream
 
-ImportedProbe = tuple[
-    int, Artefact, np.ndarray, np.ndarray
-]  # the step, the sample, and idx and loss of its targets
+
+class ImportedProbe(NamedTuple):
+    step: int
+    sample: Artefact
+    idx: np.ndarray
+    losses: np.ndarray
 
 
 def import_losses(
@@ -64,7 +67,8 @@ def import_losses(
     Packing(order, corpus.vocab_size)
     id = fingerprint("imported", corpus.id, name, order)
     warehouse.check_free("runs", name, id)
-    record, stated = naming_rivals(name, control, against) | stated_costs(costs or {}), as_stored(config)
+    record = naming_rivals(name, control, against) | stated_costs(costs or {})
+    stated = as_stored(config)
     if path.suffix.lower() == ".npz":
         if step is None or split is None or split not in SPLITS or not 0 <= step < 1 << 31:
             raise GramgapError(
@@ -72,7 +76,9 @@ def import_losses(
             )
         separator = corpus.artefact["separator"] if separator is None else separator
         marks = Marks(ignore_index, separator, padding)
-        probes = iter([(step, *_npz_probe(warehouse, path, corpus, split, order, blocks, marks))])
+        probes = iter(
+            [ImportedProbe(step, *_npz_probe(warehouse, path, corpus, split, order, blocks, marks))]
+        )
     else:
         require(
             (step, split, separator, padding, blocks, ignore_index) == (None, None, None, None, False, -100),
@@ -129,7 +135,7 @@ def _table_probes(warehouse: Warehouse, path: Path, corpus: Corpus, order: int) 
             warehouse, corpus, split, [digest(place), visible is not None and digest(visible)], [targets]
         )
         store_frequencies(warehouse, [sample], order)
-        yield step, sample, np.arange(len(losses)), losses
+        yield ImportedProbe(step, sample, np.arange(len(losses)), losses)
 
 
 def _npz_probe(
@@ -177,7 +183,6 @@ def _next_alone(rows: ScoredRows, order: int) -> ScoredRows:
         )
     starts = rows.inputs[:, ::size][:, : ends.shape[1]]
     scored = np.zeros_like(rows.scored)
-    scored[:, order - 1 :: size][:, : ends.shape[1]] = whole & (
-        starts != ends[0, 0]
-    )  # padding may be separators
+    is_block = whole & (starts != ends[0, 0])  # padding may be separators
+    scored[:, order - 1 :: size][:, : ends.shape[1]] = is_block
     return replace(rows, scored=scored & rows.scored, separator=int(ends[0, 0]))

@@ -88,7 +88,8 @@ def generate(
     require(temperature >= 0 and 0 <= seed < 1 << 63, "The temperature and the seed must be 0 or more.")
     require(1 <= shortest <= 256, f"The shortest copy can be 1 to 256 tokens, not {shortest:,}.")
     warehouse = Warehouse(warehouse)
-    model, corpus = load(run, step, device=device, warehouse=warehouse), Corpus.of_run(warehouse, run)
+    model = load(run, step, device=device, warehouse=warehouse)
+    corpus = Corpus.of_run(warehouse, run)
     require(
         model.settings.data.layout == "text", f"{run} saw only blocks, so it cannot continue running text."
     )
@@ -98,5 +99,6 @@ def generate(
     with progress.bar("generate"):
         ids = continuation(model, given, tokens, temperature, seed)
     copied = in_copied_runs(corpus, np.array(given + ids), shortest, shown(jobs_within(), "against train"))
-    texts, own = spell(token_spellings(warehouse, corpus) or [], given + ids), slice(len(given), None)
+    texts = spell(token_spellings(warehouse, corpus) or [], given + ids)
+    own = slice(len(given), None)
     return Generated("".join(texts[: len(given)]), ids, texts[own], copied[own].tolist())

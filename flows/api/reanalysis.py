@@ -77,7 +77,8 @@ def reanalyze(
     names = list(runs) or [name for name in finished if name not in serving]
     scope = with_controls(warehouse, names) if runs else None
     reported = [name for name in names if name in finished and name not in serving]
-    catalog, jobs = Catalog(warehouse, scope, order), jobs_within(memory, runner.map)
+    catalog = Catalog(warehouse, scope, order)
+    jobs = jobs_within(memory, runner.map)
     probe = Step("probe", "what is missing", partial(_add_missing, catalog, reported, jobs))
 
     rebuilder = _Rebuilder(warehouse, order, bins, keep_leaked)

@@ -87,7 +87,9 @@ def audit_model(
     warehouse = Warehouse(warehouse)
     check_name(name)
     corpus = Corpus.open(warehouse, corpus)
-    foreign, label, inside = Foreign(model), type(model).__name__, pretrained_inside(model)
+    foreign = Foreign(model)
+    label = type(model).__name__
+    inside = pretrained_inside(model)
     require(
         inside is None or not inside.config.is_encoder_decoder,
         f"{type(inside).__name__} is an encoder-decoder model, not a causal language model.",

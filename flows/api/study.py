@@ -45,7 +45,8 @@ def run(
     """
     from ..studies.reports import report
 
-    name, warehouse = name or default_name(settings), Warehouse(warehouse)
+    name = name or default_name(settings)
+    warehouse = Warehouse(warehouse)
     members = over_seeds(warehouse, name, settings, seeds, against, control)
     Study(name, members, warehouse).carry_out(runner, jobs_within(memory, runner.map))
     return runner.do("report", name, partial(report, name, keep_leaked=keep_leaked, warehouse=warehouse))

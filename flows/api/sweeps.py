@@ -45,10 +45,12 @@ def sweep(
 ) -> SweepResult:
     """What `gramgap sweep` does."""
     if isinstance(plan, CurriculumSweep):
-        failures, query = carry_out(plan.members, runner, Warehouse(warehouse), keep_going=True), OF_NETWORKS
+        failures = carry_out(plan.members, runner, Warehouse(warehouse), keep_going=True)
+        query = OF_NETWORKS
     else:
         study = Study(plan.name, plan.members, Warehouse(warehouse), keep_going=True)
-        failures, query = study.carry_out(runner, jobs_within(memory, runner.map)), OF_MODELS
+        failures = study.carry_out(runner, jobs_within(memory, runner.map))
+        query = OF_MODELS
     if not (names := [member.name for member in plan.members if member.name not in failures]):
         return SweepResult(None, None, failures)
     table = sql(query, {"names": names}, runs=names, keep_leaked=keep_leaked, warehouse=warehouse)

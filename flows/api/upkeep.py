@@ -4,8 +4,10 @@ from collections.abc import Callable
 from typing import Literal
 
 from ...warehouse.removal import Removal, plan_removal
-from ...warehouse.store import Warehouse, WarehouseLike
+from ...warehouse.store import NamedKind, Warehouse, WarehouseLike
 from ...warehouse.verification import Problem, find_problems
+
+KINDS: dict[str, NamedKind] = {"run": "runs", "corpus": "corpora"}
 
 
 def verify(*, warehouse: WarehouseLike = None) -> list[Problem]:
@@ -20,7 +22,8 @@ def remove(
     warehouse: WarehouseLike = None,
 ) -> bool:
     """Remove runs and corpora that no other run depends on, if `confirm` agrees. Says whether it did."""
-    warehouse, kind = Warehouse(warehouse), only and ("runs" if only == "run" else "corpora")
+    warehouse = Warehouse(warehouse)
+    kind = None if only is None else KINDS[only]
     if not confirm(plan_removal(warehouse, names, kind)):
         return False
     plan_removal(warehouse, names, kind).carry_out()  # a run may have started while the user thought

@@ -37,7 +37,8 @@ def curriculum(
     warehouse: WarehouseOption = None,
 ) -> None:
     """Test a persistent state with arithmetic on a pixel screen."""
-    settings, store = api.configure_curriculum(preset, parse_pairs(set), file=config), Warehouse(warehouse)
+    settings = api.configure_curriculum(preset, parse_pairs(set), file=config)
+    store = Warehouse(warehouse)
     name = check_name(api.curriculum_name(settings) if name is None else name)
     with progress.shown(), prefect_server():
 

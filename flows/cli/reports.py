@@ -84,7 +84,8 @@ def bundle(
 
 def _labels(pairs: list[str] | None, warehouse: Path | None) -> dict[str, str]:
     """A sweep's runs have = in their names, and a label may have one too."""
-    labels, names = {}, Warehouse(warehouse).name_list("runs") if pairs else []
+    labels = {}
+    names = Warehouse(warehouse).name_list("runs") if pairs else []
     for pair in pairs or ():
         run = max((name for name in names if pair.startswith(f"{name}=")), key=len, default=None)
         if run is None:

@@ -68,7 +68,8 @@ def run(
         raise GramgapError(
             "--again takes all of a run's settings. Change them with --set, not a preset or file."
         )
-    changes, root = changes_from(set, corpus), str(Warehouse(warehouse).root)
+    changes = changes_from(set, corpus)
+    root = str(Warehouse(warehouse).root)
     rivals = list(dict.fromkeys(each.strip() for given in against or () for each in given.split(",")))
     check_budgets(rivals)
     if name is not None or again is not None:
@@ -125,7 +126,8 @@ def sweep(
     warehouse: WarehouseOption = None,
 ) -> None:
     """Train a grid of runs against their controls, and compare them."""
-    plan, store = api.read_sweep(file, changes_from(set, corpus), name), Warehouse(warehouse)
+    plan = api.read_sweep(file, changes_from(set, corpus), name)
+    store = Warehouse(warehouse)
     store.root.mkdir(parents=True, exist_ok=True)
     with progress.shown(), prefect_server():
 

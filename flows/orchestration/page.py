@@ -124,7 +124,8 @@ class FlowPage(Watcher):
         if self.pace.is_due():
             for stage in stages:
                 self._log(line(stage), of=self.task_runs[stage])
-        share, lines = self._measure(), [line(stage) for stage in stages[:MOST_STAGES]]
+        share = self._measure()
+        lines = [line(stage) for stage in stages[:MOST_STAGES]]
         if self.planned:  # an artifact's card shows its description alone
             lines.insert(0, f"{share:.0%}, with {self.steps_done} of {self.planned} planned steps done")
         self._show_progress(share, lines)

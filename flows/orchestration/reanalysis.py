@@ -31,7 +31,8 @@ def _subject(runs: list[str], order: int | None) -> str:
 
 def _flow_run_name() -> str:
     context: Any = FlowRunContext.get()
-    subject, flow_run = _subject(context.parameters["runs"], context.parameters["order"]), context.flow_run
+    subject = _subject(context.parameters["runs"], context.parameters["order"])
+    flow_run = context.flow_run
     if flow_run.auto_scheduled:
         return f"{subject}, scheduled for {flow_run.expected_start_time:%Y-%m-%d %H:%M:%S} UTC"
     return subject

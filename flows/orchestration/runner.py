@@ -51,7 +51,8 @@ class TaskRunner(Runner):
         return super().run(steps, keep_going)
 
     def start(self, step: Step) -> Outcome:
-        as_task, work = _task(step.kind, step.name), partial(performed, step.name, step.work)
+        as_task = _task(step.kind, step.name)
+        work = partial(performed, step.name, step.work)
         if self.spread == "steps" and step.kind not in ("ingest", "report"):
             return self._workers.submit(as_task, work)
         result = as_task(work)

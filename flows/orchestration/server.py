@@ -45,7 +45,8 @@ def prefect_server(
             address = {API_URL: url}
         else:
             own = stack.enter_context(own_server(theirs.home, scheduler))
-            url, server = own.url, Server(own.url.removesuffix("/api"), own.password, has_pages=scheduler)
+            url = own.url
+            server = Server(own.url.removesuffix("/api"), own.password, has_pages=scheduler)
             address = {API_URL: url, "PREFECT_API_AUTH_STRING": own.password}
         stack.enter_context(variables(address | past_proxies(url)))  # scheduled runs inherit them
         meanwhile()

@@ -30,7 +30,8 @@ def analyse_run(
 ) -> None:
     """Match a finished run, and score its count baseline. Once `named`, that is the run `RUN-counts` too."""
     match_run(warehouse, name, jobs)
-    run, text = warehouse.named("runs", name), Corpus.of_run(warehouse, name)
+    run = warehouse.named("runs", name)
+    text = Corpus.of_run(warehouse, name)
     if run["study"] == "frequency" and run["config"]["data"]["layout"] == "blocks":
         from ..config import without_parts
         from .training.data import RunData

@@ -69,7 +69,9 @@ class Study:
         return planned
 
     def _plan(self, members: Sequence[Member], corpora: Mapping[str, str]) -> tuple[Planned, dict[str, str]]:
-        planner, planned, refused = Planner(self.warehouse), {}, Failures(self.keep_going)
+        planner = Planner(self.warehouse)
+        planned = {}
+        refused = Failures(self.keep_going)
         # A fork waits for its parent, so it goes last, where it holds up nothing else.
         for member in sorted(members, key=lambda each: each.settings.fork is not None):
             with refused.noting(member.name):
@@ -104,7 +106,9 @@ class Study:
             )
 
     def _plan_in_time(self, runs: Sequence[Named]) -> tuple[dict[str, Named], dict[str, str]]:
-        planner, rivals, refused = Planner(self.warehouse), {}, Failures(self.keep_going)
+        planner = Planner(self.warehouse)
+        rivals = {}
+        refused = Failures(self.keep_going)
         seeds_of: dict[str, list[Named]] = defaultdict(list)
         for run in runs:
             seeds_of[run.plan.variant].append(run)

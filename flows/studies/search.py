@@ -61,7 +61,9 @@ class Search:
     def _plan(
         self, members: Sequence[Member], of_memory: bool
     ) -> tuple[dict[str, list[RateTrial]], dict[str, str]]:
-        planner, trials, refused = Planner(self.warehouse), {}, Failures(self.keep_going)
+        planner = Planner(self.warehouse)
+        trials = {}
+        refused = Failures(self.keep_going)
         for member in members:
             with refused.noting(member.name):
                 corpus = self.corpora[member.name]
@@ -91,7 +93,8 @@ class Search:
                 trained[trial.run.name]()
                 finished.append(trial.run.name)
         query = "select run, val_loss from steps where val_loss is not null"
-        losses, best = dict(Database(self.warehouse, finished).frame(query).iter_rows()), {}
+        losses = dict(Database(self.warehouse, finished).frame(query).iter_rows())
+        best = {}
         for rate in {trial.rate for trial in trials}:
             scored = [
                 (losses[run.name], factor) for of, factor, run in trials if of == rate and run.name in losses

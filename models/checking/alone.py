@@ -39,7 +39,8 @@ class Alone:
         column = torch.arange(length, device=self.ids.device)
         borders = column[[min(5, length - 2), length // 2, length // 2 + 1], None]
         ids, other_ids = self.ids[:6].masked_fill(self.ids[:6] == start, 0).chunk(2)
-        ids, is_after = ids.masked_fill(column == borders, start), column >= borders
+        ids = ids.masked_fill(column == borders, start)
+        is_after = column >= borders
         usual = self._reads(ids, self.states)
         unreset = self._reads(ids, self.states, resets=(column == 0).repeat(3, 1))
         changed = self._reads(

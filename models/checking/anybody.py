@@ -62,10 +62,8 @@ class _Checker:
             faults[checks.DOCUMENT_BEFORE] = self._document_before(separator)
         faults[checks.SUM] = self._sum()
         weights = {name: each for name, each in model.module.named_parameters() if each.requires_grad}
-        with (
-            torch.enable_grad(),
-            torch.backends.cudnn.flags(enabled=False),
-        ):  # its RNNs learn only in train mode
+        # cuDNN's recurrent layers give gradients only in train mode.
+        with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
             faults[checks.GRADIENT] = checks.lacks_gradient(weights, self._batches(), lambda: False)
         return faults
 
@@ -115,7 +113,8 @@ class _Checker:
             )
         row, total = self.ids[0, : SWEPT_LENGTH + 1], 0.0
         for tokens in torch.arange(self.vocab_size, device=row.device).split(SWEPT_AT_ONCE):
-            inputs, targets = row[:-1].repeat(len(tokens), 1), row[1:].repeat(len(tokens), 1)
+            inputs = row[:-1].repeat(len(tokens), 1)
+            targets = row[1:].repeat(len(tokens), 1)
             targets[:, -1] = tokens
             total += float((-self._losses(inputs, targets)[:, -1].double()).exp().sum())
         if abs(total - 1) <= (0.05 if self.model.is_half else 0.002):

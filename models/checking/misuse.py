@@ -20,7 +20,8 @@ def first_misuse(model: LanguageModel, one_pass: Callable[[], object]) -> str | 
     faults: list[str] = []
     with taping(1):
         one_pass()  # it may set something up
-    shapes, generators = {name: each.shape for name, each in model.named_buffers()}, HostState(model)
+    shapes = {name: each.shape for name, each in model.named_buffers()}
+    generators = HostState(model)
     with ExitStack() as hooks:
         for name, module in {"the backbone": model.backbone, **model.by_name}.items():
             _Watch(name, faults, is_memory=module is not model.backbone).attach(module, hooks)

@@ -72,7 +72,8 @@ class _Checker:
         if fault := checks.sees_earlier_calls(self.outputs, self.ids):
             return {checks.EARLIER_CALL: fault}
 
-        alone, faults = Alone(model, self.ids[1:]), self.dependence(self.outputs)
+        alone = Alone(model, self.ids[1:])
+        faults = self.dependence(self.outputs)
         faults |= {checks.EARLIER_CALL: None, **alone.sees_the_document_before(), checks.SUM: self._sum()}
         faults[checks.INTERFACE] = alone.returns_the_stream()
         trains_otherwise = not self.outputs(self.ids[:2]).equal(in_training)

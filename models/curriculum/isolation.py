@@ -61,7 +61,8 @@ def check_isolated(part: Part, network: Network) -> list[_Tick]:
     host, buffers = HostState(network), Buffers(network)
     ticks = _watched(part, network, network.initial_state(len(film[0])), film)
     if not _replays(network, film, ticks):
-        name, changed = type(network).__name__, list(dict.fromkeys(host.changed() + buffers.changed()))
+        name = type(network).__name__
+        changed = list(dict.fromkeys(host.changed() + buffers.changed()))
         if changed:
             how = f"It changes {', '.join(changed)}. Return that in the state."
         elif host.has_drawn():

@@ -35,7 +35,8 @@ class CurriculumEvent:
 
 def training_trials(settings: CurriculumSettings, step: int) -> list[Trial]:
     """A pure function of the settings and the step."""
-    rng, stage = Random(f"{settings.seed} {step}"), settings.stage_at(step)
+    rng = Random(f"{settings.seed} {step}")
+    stage = settings.stage_at(step)
     current = [criterion for criterion in CRITERIA if criterion.stage == stage]
     earlier = [criterion for criterion in CRITERIA if criterion.stage < stage] or current
     replayed = settings.replayed_trials
@@ -108,7 +109,8 @@ class CurriculumTrainer:
 
     def _learning_rate(self, step: int) -> float:
         steps = self.settings.steps
-        warmup, cooldown = step / _WARMUP_STEPS, (steps + 1 - step) / (_COOLDOWN_SHARE * steps)
+        warmup = step / _WARMUP_STEPS
+        cooldown = (steps + 1 - step) / (_COOLDOWN_SHARE * steps)
         return self.settings.learning_rate * min(warmup, 1, cooldown)
 
     def _score_dev(self) -> Answers:

@@ -23,7 +23,8 @@ class GatedDeltaNet(Memory):
         self, shape: Shape, layers: Layers = "all", heads: int | None = None, kernel: int = 4
     ) -> None:
         super().__init__()
-        chosen, heads = shape.choose(layers, "deltanet.layers"), shape.heads if heads is None else heads
+        chosen = shape.choose(layers, "deltanet.layers")
+        heads = shape.heads if heads is None else heads
         require(heads > 0 and shape.width % heads == 0, "model.width must be a multiple of deltanet.heads.")
         require(1 <= kernel <= 64, f"deltanet.kernel must be from 1 to 64, not {kernel}.")
         self.sites = [f"{layer}.after_attention" for layer in chosen]
@@ -77,8 +78,12 @@ def delta_reads(
         """[B, H, T, d] -> [B, H, N, C, d]. Empty writes at the end change nothing."""
         return F.pad(each, (0, 0, 0, -length % chunk)).unflatten(2, (-1, chunk))
 
-    query, key, value, rate = chunks(query), chunks(key), chunks(value), chunks(rate[..., None])
-    age, segment = chunks(log_decay[..., None]).cumsum(3), chunks(resets[:, None, :, None]).cumsum(3)
+    query = chunks(query)
+    key = chunks(key)
+    value = chunks(value)
+    rate = chunks(rate[..., None])
+    age = chunks(log_decay[..., None]).cumsum(3)
+    segment = chunks(resets[:, None, :, None]).cumsum(3)
     fade = ((age - age.mT).clamp(max=0).exp() * (segment == segment.mT)).tril()  # from column to row
     from_start = age.exp() * (segment == 0)
 
@@ -89,7 +94,8 @@ def delta_reads(
     fresh, recalled = solved.split([value.shape[-1], key.shape[-1]], -1)
 
     parts = fresh, recalled, from_start * query, fade * (query @ key.mT), fade[..., -1, :, None] * key
-    state, reads = key.new_zeros(*key.shape[:2], key.shape[-1], value.shape[-1]), []
+    state = key.new_zeros(*key.shape[:2], key.shape[-1], value.shape[-1])
+    reads = []
     for n, (written, recall, carried, within, to_end) in enumerate(
         zip(*(each.unbind(2) for each in parts), strict=True)
     ):

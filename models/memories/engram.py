@@ -47,11 +47,9 @@ class Engram(Memory):
             early_and_middle if settings.layers is None else settings.layers, "engram.layers"
         )
         require(bool(settings.orders), "engram.orders is empty. To leave it out, set engram to none.")
-        self.sites, self.order, self.seed = (
-            [*map(shape.site_before, layers)],
-            max(settings.orders),
-            shape.seed,
-        )
+        self.sites = [*map(shape.site_before, layers)]
+        self.order = max(settings.orders)
+        self.seed = shape.seed
         primes = _primes_from(settings.rows_per_token * shape.vocab_size)
         self.layers = nn.ModuleList(EngramLayer(shape, settings, primes) for _ in layers)
         spellings = shape.text.spellings() if settings.merge and shape.text else None
@@ -75,8 +73,10 @@ class EngramLayer(nn.Module):
 
     def __init__(self, shape: Shape, settings: EngramSettings, primes: Iterator[int]) -> None:
         super().__init__()
-        self.orders, tables = settings.orders, len(settings.orders) * settings.heads
-        sizes, width = [*islice(primes, tables)], settings.width or max(1, shape.width // tables)
+        self.orders = settings.orders
+        tables = len(settings.orders) * settings.heads
+        sizes = [*islice(primes, tables)]
+        width = settings.width or max(1, shape.width // tables)
         self.register_buffer("multipliers", torch.ones(max(self.orders), dtype=torch.int64))
         self.register_buffer("primes", torch.tensor(sizes).view(len(self.orders), -1))
         self.register_buffer("offsets", torch.tensor([0, *sizes[:-1]]).cumsum(0))

@@ -45,7 +45,8 @@ class MatrixMemory(Memory):
 
     def __init__(self, shape: Shape, settings: Matrices) -> None:
         super().__init__()
-        self.candidates, self.middle = settings.candidates, (shape.layers - 1) // 2
+        self.candidates = settings.candidates
+        self.middle = (shape.layers - 1) // 2
         # D follows every layer. C follows each from the middle one on, whose state names the candidates.
         of_d = range(shape.layers) if settings.d else ()
         of_c = range(self.middle, shape.layers) if settings.c else ()

@@ -135,7 +135,9 @@ class TableMemory(Memory):
         super().__init__()
         if settings.rows_per_token:
             settings = replace(settings, rows=settings.rows_per_token * shape.vocab_size)
-        self.shape, self.settings, self.order = shape, settings, max(settings.orders)
+        self.shape = shape
+        self.settings = settings
+        self.order = max(settings.orders)
         self.actions = ["mask_rows"] if settings.addressing == "exact" else ["mask_rows", "reseed_hash"]
         self.layers = shape.choose(0 if settings.injection == "input" else settings.layer, "tables.layer")
         self.sites = [
@@ -143,7 +145,8 @@ class TableMemory(Memory):
             for layer in self.layers
         ]
         self.slices = len(self.layers) if settings.per_layer else 1
-        width, counted = settings.width or shape.width, settings.addressing == "exact" or settings.min_r
+        width = settings.width or shape.width
+        counted = settings.addressing == "exact" or settings.min_r
         self.tables: dict[str, NgramTable] = {}
         for name, order, copy in zip(settings.parts(), settings.orders, settings.copies, strict=True):
             counts = shape.text.counts(order) if counted and shape.text else None
@@ -172,10 +175,12 @@ class TableMemory(Memory):
         reads: dict[str, Tensor] = {}
         for number, (table, read) in enumerate(zip(self.tables.values(), batch.kept["rows"], strict=True)):
             read = read.chunk(self.slices, -1)[at] if self.slices > 1 else read
-            read, name = self.projections[number](read) if self.projections else read, order_name(table.order)
+            read = self.projections[number](read) if self.projections else read
+            name = order_name(table.order)
             reads[name] = reads[name] + read if name in reads else read
         if self.gate is not None:
-            entering, heads = batch.hidden[f"{self.layers[at]}.values"], self.shape.heads
+            entering = batch.hidden[f"{self.layers[at]}.values"]
+            heads = self.shape.heads
             gate = F.linear(F.layer_norm(entering, entering.shape[-1:]), self.gate.weight.split(heads)[at])
             gate = 2 * gate.sigmoid()[..., None]  # one for each head
             reads = {

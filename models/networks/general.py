@@ -90,7 +90,8 @@ class GeneralNetwork(Network):
     def watch(self, film: Frames, state: State) -> Response:
         glimpses = self.retina(film)
         gates = self.gate(glimpses)
-        logits, ticks = torch.zeros(*gates.shape, len(CHARACTERS)), _OpenTicks(gates.T)
+        logits = torch.zeros(*gates.shape, len(CHARACTERS))
+        ticks = _OpenTicks(gates.T)
         if gates.any():
             at = ticks.tick, ticks.trial
             hidden, state = self._think(glimpses[at], ticks.as_entries(gates[at]), ticks, state)
@@ -103,7 +104,9 @@ class GeneralNetwork(Network):
         """glimpses: (row, GLIMPSE). gates: (trial, entry)."""
         every_gate = torch.cat([state[0], gates], 1)
         visible = _log_visibility(every_gate, gates.shape[1])
-        hidden, after, parts = self.entrance(glimpses), [every_gate], len(_Past._fields)
+        hidden = self.entrance(glimpses)
+        after = [every_gate]
+        parts = len(_Past._fields)
         for layer, (attention, mlp) in enumerate(zip(self.attentions, self.mlps, strict=True)):
             past = _Past(*state[1 + layer * parts :][:parts])
             read, past = attention(_normed(hidden), ticks, gates, visible, past)

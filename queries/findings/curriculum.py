@@ -23,7 +23,8 @@ RELIANCE = {"relied on": "so it relies on its state", "harmful": "so its state d
 
 
 def curriculum_finding(database: Database, runs: Sequence[str], labels: Mapping[str, str]) -> Finding:
-    sentences, remarks = [], ["A pass verifies a mechanism on a pixel screen. It gives no language ability."]
+    sentences = []
+    remarks = ["A pass verifies a mechanism on a pixel screen. It gives no language ability."]
     networks = networks_of(database, runs)
     for network in networks:
         run = network.run

@@ -47,13 +47,13 @@ def _span(low: int, high: int | None) -> str:
 
 
 def _memorising(bins: pl.DataFrame) -> str | None:
-    for row in bins.filter(pl.col("r_min") > 0).drop_nulls("net_gap_low").head(1).to_dicts():
-        net = signed(row["net_gap"], row["net_gap_low"], row["net_gap_high"], "")
-        claim = "memorises" if row["net_gap_low"] > 0 else "is not shown to memorise"
-        return (
-            f"{claim}: at r = {row['bin']}, its gap between val and train loss is {net} against the control's"
-        )
-    return None
+    measured = bins.filter(pl.col("r_min") > 0).drop_nulls("net_gap_low")
+    if measured.is_empty():
+        return None
+    row = measured.row(0, named=True)
+    net = signed(row["net_gap"], row["net_gap_low"], row["net_gap_high"], "")
+    claim = "memorises" if row["net_gap_low"] > 0 else "is not shown to memorise"
+    return f"{claim}: at r = {row['bin']}, its gap between val and train loss is {net} against the control's"
 
 
 def gap_finding(database: Database, run: str, control: str | None) -> str:
@@ -73,8 +73,7 @@ def gap_finding(database: Database, run: str, control: str | None) -> str:
     sentence = f"At step {rare['step']:,}, the gap is {signed(rare['gap'])} nats at r = {rare['bin']}"
     if frequent["bin"] != rare["bin"]:
         sentence += f" and {signed(frequent['gap'])} at r = {frequent['bin']}"
-    if theirs := bins.filter(pl.col("run") != run, pl.col("bin").is_in([rare["bin"], frequent["bin"]]))[
-        "gap"
-    ].to_list():
+    quoted = bins.filter(pl.col("run") != run, pl.col("bin").is_in([rare["bin"], frequent["bin"]]))
+    if theirs := quoted["gap"].to_list():
         sentence += f"; the control's is {' and '.join(map(signed, theirs))}"
     return sentence + (" (probed the old way)." if rare["old_probe"] else ".")

@@ -33,7 +33,8 @@ def describe_memory(section: str, config: Mapping[str, Any]) -> str:
 
 def describe_pathway(pathway: str, config: Mapping[str, Any]) -> str | None:
     """None for a submodule of a model from elsewhere, whose name is the user's own."""
-    name, section = pathway.partition(".")[0], section_of(pathway, config)
+    name = pathway.partition(".")[0]
+    section = section_of(pathway, config)
     if section is None or "+" in pathway:
         return None
     if section != name and (table := TABLE.fullmatch(name)):

@@ -19,7 +19,9 @@ MODES = {
 def reliance_finding(config: Mapping[str, Any], rows: pl.DataFrame) -> str:
     """`rows` are of `audits`, at one step and in one mode, the strongest first."""
     whole = rows.filter(~pl.col("pathway").str.contains(r"[.+]"))
-    named, step, mode = whole if len(whole) else rows, rows["step"][0], rows["mode"][0]
+    named = whole if len(whole) else rows
+    step = rows["step"][0]
+    mode = rows["mode"][0]
     clauses = []
     for row in named.head(MOST_NAMED).iter_rows(named=True):
         meaning = describe_pathway(row["pathway"], config)

@@ -14,7 +14,8 @@ def more_seeds(catalog: Catalog, name: str, seeds: int) -> str:
     """A command, where there is one, stands on its own line."""
     record, quoted = catalog.records[name], shlex.quote(name)
     rivals = rivals_named(record)
-    run, control = catalog.runs[name], catalog.warehouse.named("runs", rivals["control"])
+    run = catalog.runs[name]
+    control = catalog.warehouse.named("runs", rivals["control"])
     if "axes" in record:
         return f"To settle it, give its sweep {seeds} seeds."
     if run["study"] != "frequency" or control["study"] != "frequency":

@@ -24,11 +24,14 @@ class Finding:
 def finding_of(database: Database, run: str) -> Finding:
     """The run and its control must be in view."""
     control = database.catalog.control(run)
-    loss, gap = _loss(database, run), gap_finding(database, run, control and control[0])
+    loss = _loss(database, run)
+    gap = gap_finding(database, run, control and control[0])
     seen = f"This was seen {scale(database, run)}"
-    remarks, advice = [leak_finding(database, run), budget_remark(database, run)], None
+    remarks = [leak_finding(database, run), budget_remark(database, run)]
+    advice = None
     if control is None:
-        sentences, table = [loss, _loss_over_seeds(database, run), gap, f"{seen}."], _gaps(database, run)
+        sentences = [loss, _loss_over_seeds(database, run), gap, f"{seen}."]
+        table = _gaps(database, run)
     elif (verdict := Verdict(database, run)).stands:
         cost, step = verdict.cost(), verdict.last["control"]["step"]
         sentences = [
@@ -37,10 +40,12 @@ def finding_of(database: Database, run: str) -> Finding:
             verdict.course(),
             harm_and_memorising(database, run, step),
         ]
-        remarks, table = [*verdict.remarks(), loss, gap, *remarks], _verdicts(verdict.rows)
+        remarks = [*verdict.remarks(), loss, gap, *remarks]
+        table = _verdicts(verdict.rows)
         advice = verdict.advice()
     else:
-        sentences, table = [verdict.claim(), loss, gap, f"{seen}."], _gaps(database, run)
+        sentences = [verdict.claim(), loss, gap, f"{seen}."]
+        table = _gaps(database, run)
     return Finding(
         list(filter(None, sentences)), list(filter(None, remarks)), table if len(table) else None, advice
     )
@@ -53,7 +58,8 @@ def scale(database: Database, name: str) -> str:
     text = f"{catalog.get('corpora', run['corpus_id'])['tokens']['train']:,} train tokens"
     if run["study"] != "frequency":
         return f"on a corpus of {text}"
-    model, blocks = run["config"]["model"], run["config"]["blocks"]["count"]
+    model = run["config"]["model"]
+    blocks = run["config"]["blocks"]["count"]
     if run["config"]["data"]["layout"] == "blocks":
         text = f"{blocks:,} blocks from {text}" if blocks else f"blocks from {text}"
     passes = database.frame("select max(epoch) from stored_steps where run = ?", [name]).item() or 0
@@ -79,16 +85,14 @@ def _loss(database: Database, run: str) -> str | None:
         """,
         {"run": run},
     )
-    for step, loss, bits, counts in rows.iter_rows():
-        others = [
-            f"a perplexity of {exp(min(loss, 700)):,.1f}",
-            *([f"{bits:.3f} bits per byte"] if bits else []),
-        ]
-        beside = "" if counts is None else f"; n-gram counts alone reach {counts:.3f} nats"
-        return (
-            f"The val loss of {run} is {loss:.3f} nats at step {step:,}, which is {listed(others)}{beside}."
-        )
-    return None
+    if rows.is_empty():
+        return None
+    step, loss, bits, counts = rows.row(0)
+    others = [f"a perplexity of {exp(min(loss, 700)):,.1f}"]
+    if bits:
+        others.append(f"{bits:.3f} bits per byte")
+    beside = "" if counts is None else f"; n-gram counts alone reach {counts:.3f} nats"
+    return f"The val loss of {run} is {loss:.3f} nats at step {step:,}, which is {listed(others)}{beside}."
 
 
 def _loss_over_seeds(database: Database, run: str) -> str | None:
@@ -100,9 +104,11 @@ def _loss_over_seeds(database: Database, run: str) -> str | None:
         "val_loss is not null order by step desc limit 1",
         [run],
     )
-    for seeds, mean, low, high in rows.drop_nulls().filter(pl.col("seeds") > 1).iter_rows():
-        return f"Over {seeds} seeds it is {mean:.3f} (95% interval {low:.3f} to {high:.3f})."
-    return None
+    rows = rows.drop_nulls().filter(pl.col("seeds") > 1)
+    if rows.is_empty():
+        return None
+    seeds, mean, low, high = rows.row(0)
+    return f"Over {seeds} seeds it is {mean:.3f} (95% interval {low:.3f} to {high:.3f})."
 
 
 def _verdicts(rows: pl.DataFrame) -> pl.DataFrame:

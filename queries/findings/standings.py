@@ -66,7 +66,9 @@ class Standings:
 
     def _told_apart(self, labels: dict[str, str]) -> dict[str, str]:
         """The user's label wins, for all seeds. Designs that would share one go by their first run's name."""
-        design_of, first_of, designs_with = self._design_of, {}, defaultdict(set)
+        design_of = self._design_of
+        first_of = {}
+        designs_with = defaultdict(set)
         given = {design_of[run]: label for run, label in self.given.items() if run in design_of}
         for run, label in labels.items():
             first_of.setdefault(design_of[run], run)
@@ -196,7 +198,8 @@ class Standings:
 
     def _table(self) -> pl.DataFrame | None:
         """Val loss, that less the control's, and the verdict against each rival."""
-        table, last = self.designs.select("label", "val_loss"), self._at_both_moments
+        table = self.designs.select("label", "val_loss")
+        last = self._at_both_moments
         if len(last):
             table = table.join(
                 last.filter(rival="control")["label", "delta"], "label", "left", maintain_order="left"

@@ -90,7 +90,10 @@ class Verdict:
         best = self.rows.filter(rival="control", moment="best").to_dicts()
         if not (saved and best):
             return None
-        (row,), (at_best,), last, clauses = saved, best, self.last["control"], []
+        (row,) = saved
+        (at_best,) = best
+        last = self.last["control"]
+        clauses = []
         if row["stops_helping_step"] is not None and row["lead_is_clear"]:
             clauses.append(
                 f"it is ahead of its control by {signed(row['lead'])[1:]} at {_when(row, 'lead')}, and stops "
@@ -133,10 +136,8 @@ class Verdict:
 
     def _about_control(self) -> Iterator[str]:
         catalog, counted = self.database.catalog, self._conclusion
-        run, control = (
-            catalog.runs[self.run],
-            catalog.warehouse.named("runs", self.last["control"]["rival_run"]),
-        )
+        run = catalog.runs[self.run]
+        control = catalog.warehouse.named("runs", self.last["control"]["rival_run"])
         if switches := catalog.differences(self.run).switches:
             yield f"The control differs in {', '.join(switches)}."
         if not (are_of_one_kind(run, control) and run["config"] and control["config"]):
@@ -149,7 +150,8 @@ class Verdict:
 
     def advice(self) -> str | None:
         """What would settle the claim, if it is open."""
-        catalog, conclusion = self.database.catalog, self._conclusion["conclusion"]
+        catalog = self.database.catalog
+        conclusion = self._conclusion["conclusion"]
         if conclusion == "one seed":
             return more_seeds(catalog, self.run, 3)
         unsettled = [
@@ -157,10 +159,8 @@ class Verdict:
         ]
         if not unsettled or conclusion not in ("uncertain", "beats its control"):
             return None
-        difference, needed = (
-            f"A difference of this size from {RIVALS[unsettled[0]['rival']]}",
-            unsettled[0]["seeds_needed"],
-        )
+        difference = f"A difference of this size from {RIVALS[unsettled[0]['rival']]}"
+        needed = unsettled[0]["seeds_needed"]
         if needed is None:
             return f"{difference} takes more val documents to settle, however many seeds."
         return f"{difference} takes about {needed} seeds. {more_seeds(catalog, self.run, needed)}"

@@ -49,7 +49,8 @@ def add_reliance(page: Page, database: Database, run: str, heads: bool) -> None:
     )
     if rows.is_empty():
         return
-    step, mode = rows["step"][0], next(mode for mode in MODE_COLOURS if mode in rows["mode"])
+    step = rows["step"][0]
+    mode = next(mode for mode in MODE_COLOURS if mode in rows["mode"])
     finding = reliance_finding(database.catalog.runs[run]["config"], rows.filter(mode=mode))
     if heads:
         page.findings.append(finding)

@@ -141,18 +141,23 @@ def _lines(labels: list[str], x: alt.X, y: alt.Y) -> alt.Chart:
 
 def _by_epoch(curves: pl.DataFrame, measure: str, leads: bool) -> Figure:
     """Runs that have one probe each have no curves, so they stand in rows."""
-    unit, labels = "step" if curves["epoch"].null_count() else "epoch", levels(curves, "label")
-    title, scale = measure.replace("_", " ").capitalize(), alt.Scale(zero=measure == "gap")
+    unit = "step" if curves["epoch"].null_count() else "epoch"
+    labels = levels(curves, "label")
+    title = measure.replace("_", " ").capitalize()
+    scale = alt.Scale(zero=measure == "gap")
     if curves["is_last"].all():
         x = alt.X(f"{measure}:Q", title=MEASURES[measure], scale=scale, axis=ALONG_ROWS)
-        chart, margin = dots(lanes(curves, "label")).encode(x, color=alt.value(BLUE)), NO_AXIS
-        title, caption = f"{title} of each run", "One point for each run, at its only probe."
+        chart = dots(lanes(curves, "label")).encode(x, color=alt.value(BLUE))
+        margin = NO_AXIS
+        title = f"{title} of each run"
+        caption = "One point for each run, at its only probe."
     else:
         x = alt.X(f"{unit}:Q", scale=alt.Scale(zero=False))
         y = alt.Y(f"{measure}:Q", title=MEASURES[measure], scale=scale)
         chart, margin = _lines(labels, x, y), ONE_AXIS
         title, caption = f"{title} by {unit}", "One line for each run."
-    name, columns = f"{measure.replace('_', '-')}-of-runs", ["run", unit, measure, *BEHIND]
+    name = f"{measure.replace('_', '-')}-of-runs"
+    columns = ["run", unit, measure, *BEHIND]
     return Figure(name, title, curves, chart, columns, caption, margin=margin, leads=leads)
 
 

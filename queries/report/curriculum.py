@@ -41,7 +41,9 @@ def add_curriculum(page: Page, database: Database, runs: Sequence[str]) -> None:
 
     The database holds the runs' other seeds too.
     """
-    run, stored, networks = runs[0], database.catalog.runs[runs[0]], networks_of(database, runs)
+    run = runs[0]
+    stored = database.catalog.runs[runs[0]]
+    networks = networks_of(database, runs)
     network_of = {each: network.run for network in networks for each in network.runs}
     stages = database.frame(
         f"select stages.*, seed, {NAMED}, if(passed, 'passed', 'failed') as result from stages "

@@ -77,10 +77,12 @@ def pairs(title: str, facts: Mapping[str, Any], caption: str = "", folded: bool 
 
 
 def ledger(database: Database, name: str) -> Table | None:
-    catalog, rows = database.catalog, database.frame("from ledger where run = ?", [name])
+    catalog = database.catalog
+    rows = database.frame("from ledger where run = ?", [name])
     if rows.is_empty():
         return None
-    row, corpus = rows.row(0, named=True), catalog.get("corpora", catalog.runs[name]["corpus_id"])
+    row = rows.row(0, named=True)
+    corpus = catalog.get("corpora", catalog.runs[name]["corpus_id"])
     novel = row["val_novel_share"]
     facts = {
         "corpus": row["corpus"],

@@ -118,7 +118,8 @@ class BinnedGaps:
         )
         if rows.is_empty():
             return None
-        base, names = alt.Chart().encode(bin_axis(rows)), ["predicted", "observed"]
+        base = alt.Chart().encode(bin_axis(rows))
+        names = ["predicted", "observed"]
         bars = base.mark_bar(color=PALE_BLUE).encode(quantity("gap", "gap (bars)"))
         lines = base.transform_fold([*names], as_=["series", "share"]).mark_line(point=True)
         lines = lines.encode(

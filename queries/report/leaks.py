@@ -80,7 +80,9 @@ def _longest_matches(reader: Reader, step: int) -> list[dict[str, Any]]:
 
 
 def _beside_original(reader: Reader, row: dict[str, Any]) -> Iterator[Excerpt]:
-    tokens, train, length = reader.tokens(row["sample"]), reader.corpus.train, row["match"]
+    tokens = reader.tokens(row["sample"])
+    train = reader.corpus.train
+    length = row["match"]
     start = row["place"] - length
     (original,) = first_places(train.tokens, tokens[None, start : start + length])
     lead = min(max(row["room"] - length, 0), LEAD)

@@ -138,7 +138,8 @@ def subdued_bars(base: alt.Chart) -> alt.Chart:
 def lanes(rows: pl.DataFrame, label: str, offset: str | None = None) -> alt.Chart:
     """A row for each label, and in it a lane for each `offset`. A label stands above its row, so that a
     long one takes none of the width."""
-    names, count = levels(rows, label), len(levels(rows, offset)) if offset else 1
+    names = levels(rows, label)
+    count = len(levels(rows, offset)) if offset else 1
     band = max(12, 7 * count)
     pitch = LABEL_HEIGHT + band
     axis = alt.Axis(

@@ -37,7 +37,8 @@ def add_finding(page: Page, database: Database, run: str, control: str | None, h
 def add_study(page: Page, database: Database, run: str, control: str | None, step: int | None) -> None:
     """The page opens at `step`, or else at the last probe."""
     probed = _probed_steps(database, run)
-    steps, series = _offered(page, run, probed, step), _series(page, run, control)
+    steps = _offered(page, run, probed, step)
+    series = _series(page, run, control)
     curves = training.loss_curves(database, series)
     if not steps:
         page.add("Training", run, curves)

@@ -69,7 +69,8 @@ class _Claim:
         following = self.rows.tokens[:, 1:]
         is_text = ~self.rows.is_separator(following)
         is_text[:, :-1] &= ~self.rows.padded[:, 1:]
-        count, first = np.cumsum(is_text, axis=1), self.is_target.argmax(axis=1)[:, None]
+        count = np.cumsum(is_text, axis=1)
+        first = self.is_target.argmax(axis=1)[:, None]
         pos = self.pos + count - np.take_along_axis(count, first, axis=1)
         if self.docs.shape != docs.shape:
             return self._running_on(docs, pos, first)
@@ -122,7 +123,8 @@ def _misfit(claim: _Claim) -> str:
         f"in the {other} split": {"split": other},
     }
     fitting = {slip: int(replace(claim, **change).fits[row].sum()) for slip, change in slips.items()}
-    slip, targets = max(fitting, key=lambda slip: fitting[slip]), int(claim.is_target[row].sum())
+    slip = max(fitting, key=lambda slip: fitting[slip])
+    targets = int(claim.is_target[row].sum())
     if fitting[slip] >= CONVINCING * targets and fitting[slip] > claim.fits[row].sum():
         message += f" Of that sequence's {targets:,} targets, {fitting[slip]:,} would fit {slip}."
     return message

@@ -81,10 +81,8 @@ class Provenance:
     def _starts(self, split: SplitName, batches: Sequence[ScoredRows]) -> list[np.ndarray]:
         """Refuses a batch most of whose rows stand in the other split, and not in their own."""
         passages, train = RowPassages(batches), self._corpus.train.tokens
-        in_val, in_train = (
-            passages.starts_in(self._corpus.val.tokens),
-            cache(lambda: passages.starts_in(train)),
-        )
+        in_val = passages.starts_in(self._corpus.val.tokens)
+        in_train = cache(lambda: passages.starts_in(train))
         suspect = (in_val >= 0) == (split == "train")
         if passages.are_most_of_a_batch(suspect) and passages.are_most_of_a_batch(
             suspect & ((in_train() >= 0) == (split == "val"))
@@ -106,7 +104,8 @@ def _seams(rows: ScoredRows, outer: np.ndarray) -> np.ndarray:
         np.logical_and.accumulate(each, axis=1).sum(axis=1) for each in (outer, outer[:, ::-1])
     )
     row, side = np.nonzero(np.column_stack([leading, trailing]) >= RUN)
-    edge, size = np.where(side == 0, leading[row], width - trailing[row]), min(2 * RUN, width)
+    edge = np.where(side == 0, leading[row], width - trailing[row])
+    size = min(2 * RUN, width)
     seams = rows.tokens[row[:, None], (edge - RUN).clip(0, width - size)[:, None] + np.arange(size)]
     return seams[~rows.is_separator(seams).any(axis=1)]
 

@@ -163,7 +163,8 @@ class Recording:
         sample = store_rows(self._warehouse, self._corpus, split, [rows for _, rows in batches])
         for step, rows in batches:
             losses = rows.losses[rows.stored].astype(np.float32, copy=False)
-            idx = np.arange(stored, stored := stored + len(losses))
+            idx = stored + np.arange(len(losses))
+            stored += len(idx)
             chunks[table, sample.id].append({"step": step, "idx": idx, "loss": losses})
             # The train loss is the loop's own, so it has the separators that located rows do not store.
             has_more = kind == ONLINE and rows.located is not None
@@ -176,4 +177,5 @@ class Recording:
         """Each new probe takes a pass over train, which many can share."""
         if (began := time.monotonic()) >= self._matching_due:
             store_matches(self._warehouse, self._corpus, self._unmatched)
-            self._unmatched, self._matching_due = [], began + (time.monotonic() - began) / MATCHING_SHARE
+            self._unmatched = []
+            self._matching_due = began + (time.monotonic() - began) / MATCHING_SHARE

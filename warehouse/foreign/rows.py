@@ -66,7 +66,8 @@ class ScoredRows:
         scored &= ~padded[:, 1:] & ~padded[:, :-1]  # nothing predicts the first token after padding
         if marks.separator is not None:  # a second separator ends no document, so it is padding too
             scored &= (inputs != marks.separator) | (targets != marks.separator)
-        losses, named = losses.reshape(targets.shape), marks.padding is not None
+        losses = losses.reshape(targets.shape)
+        named = marks.padding is not None
         return cls(inputs, targets, losses, scored, padded[:, :-1], docs, marks.separator, named)
 
     @classmethod
@@ -119,7 +120,8 @@ class ScoredRows:
     def hashes(self) -> np.ndarray:
         """[sequences]: of each row's tokens, less its padding."""
         count, width = self.tokens.shape
-        starts, ends = np.arange(count) * width, width - self.scored[:, ::-1].argmax(axis=1)
+        starts = np.arange(count) * width
+        ends = width - self.scored[:, ::-1].argmax(axis=1)
         return hash_spans(self.tokens.ravel(), starts + self.begins, starts + ends)
 
     @cached_property

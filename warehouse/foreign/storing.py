@@ -50,7 +50,8 @@ def _store_located(
     warehouse: Warehouse, corpus: Corpus, split: SplitName, batches: Sequence[ScoredRows]
 ) -> Artefact:
     """The corpus supplies their contexts, documents and units, as it does for a trained run."""
-    chunks, digest = [_located_targets(rows) for rows in batches], hashlib.sha256()
+    chunks = [_located_targets(rows) for rows in batches]
+    digest = hashlib.sha256()
     for name in RANKED_BY:
         digest.update(np.concatenate([chunk[name] for chunk in chunks], dtype=np.int64).data)
     depth = corpus.split(split).depth
@@ -152,7 +153,9 @@ def finish_without_repeats(writer: RunWriter) -> None:
 
 
 def _is_kept(by_step: dict[int, np.ndarray], rows: pa.Table) -> np.ndarray:
-    steps, idx, kept = rows["step"].to_numpy(), rows["idx"].to_numpy(), np.ones(len(rows), bool)
+    steps = rows["step"].to_numpy()
+    idx = rows["idx"].to_numpy()
+    kept = np.ones(len(rows), bool)
     for step, first in by_step.items():
         kept[steps == step] = first[idx[steps == step]]
     return kept

@@ -52,7 +52,8 @@ class Request:
         format = format and format.lower()
         if format not in (None, *FORMATS, *ALIASES):
             raise GramgapError(f"{format!r} is no format. Choose from {', '.join([*FORMATS, *ALIASES])}.")
-        known, fallback = format and ALIASES.get(format, format), reading.dtype and "raw"
+        known = format and ALIASES.get(format, format)
+        fallback = reading.dtype and "raw"
         (train_files, self.skipped), (val_files, more) = (
             discover(names, known, fallback) for names in (train, val)
         )
@@ -85,7 +86,8 @@ class Request:
         return fingerprint("ingest", READERS_VERSION, contents, formats, given)
 
     def write(self, folder: Path, progress: Callable[[str], None]) -> dict[str, Any]:
-        train, val, *_ = *self.streams, self.split
+        train = self.streams[0]
+        val = self.streams[1] if len(self.streams) > 1 else self.split
         vocab_size, separator = self.reading.vocab_size, self.reading.separator
         facts = Writer(train, val, self.tokenizer, vocab_size, separator, progress).write(folder)
         skipped = sum((stream.skipped for stream in self.streams), +self.skipped)

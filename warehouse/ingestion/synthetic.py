@@ -43,7 +43,8 @@ class MarkovSource:
 
     def generate(self) -> np.ndarray:
         """[documents, length]"""
-        rng, chances = np.random.default_rng(self.seed), np.arange(1.0, self.vocab_size + 1) ** -self.zipf
+        rng = np.random.default_rng(self.seed)
+        chances = np.arange(1.0, self.vocab_size + 1) ** -self.zipf
         chances /= chances.sum()
         menus = np.array(
             [rng.choice(self.vocab_size, self.continuations, False, chances) for _ in range(MENUS)]

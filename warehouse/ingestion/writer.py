@@ -79,7 +79,8 @@ class Writer:
         if self._needs_bpe():  # it must not see val, so the split comes first and goes by text
             texts = lay_out_text(_Only(Text, self.train), _borders(self.train), split)
             self._train_bpe(train_texts(texts))
-            whole, in_val = self._spool(folder, "train", texts.documents), texts.in_val
+            whole = self._spool(folder, "train", texts.documents)
+            in_val = texts.in_val
             if isinstance(texts.documents, TextPieces):
                 whole = replace(whole, continues=np.array(texts.documents.continues))
         else:

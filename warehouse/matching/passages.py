@@ -44,7 +44,8 @@ class Passages:
 
     @cached_property
     def text(self) -> np.ndarray:
-        text, (firsts, sizes, _) = np.full(self._offsets[-1], BORDER, np.int32), self._spans
+        text = np.full(self._offsets[-1], BORDER, np.int32)
+        firsts, sizes, _ = self._spans
         for offset, first, size in zip(self._offsets.tolist(), firsts.tolist(), sizes.tolist(), strict=False):
             text[offset : offset + size] = self.tokens[first : first + size]
         return text

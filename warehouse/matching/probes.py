@@ -47,7 +47,8 @@ class ProbedText:
 
 def _of_places(corpus: Corpus, sample: Artefact) -> ProbedText:
     """Scattered targets, as of blocks, touch too many documents to read them all."""
-    split, targets = corpus.split(sample["origin"]), read_targets(sample, "place", "doc")
+    split = corpus.split(sample["origin"])
+    targets = read_targets(sample, "place", "doc")
     idx = np.argsort(targets["place"], kind="stable")
     places, docs = targets["place"][idx], targets["doc"][idx]
     is_scattered = 2 * np.sum(np.diff(places) == 1) < len(places)
@@ -55,25 +56,27 @@ def _of_places(corpus: Corpus, sample: Artefact) -> ProbedText:
     _, doc, probed = np.unique(docs, return_inverse=True, return_counts=True)
     is_all_there = (probed[doc] == sizes) & (sizes <= JUDGED_TOKENS) & (np.diff(places) > 0).all()
     judges = np.where(is_scattered | is_all_there, UNKNOWN, docs)
-    passages, too_short = Passages.of(split, places), np.zeros(len(idx), bool)
+    passages = Passages.of(split, places)
+    too_short = np.zeros(len(idx), bool)
     return ProbedText(sample, split, idx, passages, split.starts[docs], docs, judges, too_short)
 
 
 def _of_rows(corpus: Corpus, sample: Artefact) -> ProbedText:
     """Rows from elsewhere hold *scraps* of documents, cut off by the row's ends, which are looked up."""
-    split, tokens = corpus.split(sample["split"]), origin_tokens(corpus, sample)
+    split = corpus.split(sample["split"])
+    tokens = origin_tokens(corpus, sample)
     targets = read_targets(sample, "place", "doc", "visible", "depth")
-    places, floors = targets["place"], targets["place"] - targets["visible"]
+    places = targets["place"]
+    floors = targets["place"] - targets["visible"]
     starts, scrap, counts = np.unique(floors, return_inverse=True, return_counts=True)
     stops = (places + (targets["depth"] >= 0))[np.cumsum(counts) - 1]  # a separator is not text
-    passages, hashes = Passages(tokens, places, floors, stops[scrap]), hash_spans(tokens, starts, stops)
+    passages = Passages(tokens, places, floors, stops[scrap])
+    hashes = hash_spans(tokens, starts, stops)
 
     docs = np.full(len(places), UNKNOWN)
     if len(split.tokens) <= MOST_SEARCHED:
-        found, in_text = (
-            _first_places(split, tokens, starts, stops)[scrap],
-            np.minimum(places, stops[scrap] - 1),
-        )
+        found = _first_places(split, tokens, starts, stops)[scrap]
+        in_text = np.minimum(places, stops[scrap] - 1)
         theirs = found + in_text - floors
         is_there = (found != UNKNOWN) & (theirs < len(split.tokens))
         is_there[is_there] = split.tokens[theirs[is_there]] == tokens[in_text[is_there]]

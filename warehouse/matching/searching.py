@@ -81,7 +81,8 @@ def in_copied_runs(corpus: Corpus, ids: np.ndarray, shortest: int, jobs: Jobs) -
 
 
 def _searches(corpus: Corpus, text: np.ndarray, aim: Aim) -> Iterator[SearchJob]:
-    path, dtype = corpus.artefact.path(tokens_file("train")), token_dtype(corpus.vocab_size)
+    path = corpus.artefact.path(tokens_file("train"))
+    dtype = token_dtype(corpus.vocab_size)
     train = corpus.train
     for start in range(0, len(train.tokens), JOB_TOKENS):
         stop = min(start + JOB_TOKENS, len(train.tokens))

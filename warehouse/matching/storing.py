@@ -34,11 +34,13 @@ def store_matches(
 
     if not (missing := unmatched()):
         return
-    sizes, val_leaks = token_sizes(warehouse, corpus), cache(lambda: estimate_leaks(corpus, jobs).leaked > 0)
+    sizes = token_sizes(warehouse, corpus)
+    val_leaks = cache(lambda: estimate_leaks(corpus, jobs).leaked > 0)
     with warehouse.lock(f"matching-{fingerprint(sorted(sample.id for sample in missing))}"):
         for unit in "document", "sequence":
             for batch in in_batches([each for each in unmatched() if each["unit"] == unit], MOST_TARGETS):
-                probes, aim = [ProbedText.of(corpus, sample) for sample in batch], Aim(unit == "document")
+                probes = [ProbedText.of(corpus, sample) for sample in batch]
+                aim = Aim(unit == "document")
                 ours = _search(corpus, probes, [each.passages.text for each in probes], aim, jobs)
                 around = _search(
                     corpus, probes, [each.documents.passages.text for each in probes], COPIES, jobs
@@ -52,7 +54,9 @@ def _search(
     corpus: Corpus, probes: Sequence[ProbedText], texts: Sequence[np.ndarray], aim: Aim, jobs: Jobs
 ) -> list[np.ndarray]:
     """The longest runs of a text for each probe, from one search for them all."""
-    longest, start, found = longest_runs(corpus, np.concatenate(texts), aim, jobs), 0, []
+    longest = longest_runs(corpus, np.concatenate(texts), aim, jobs)
+    start = 0
+    found = []
     for probe, text in zip(probes, texts, strict=True):
         # Train text finds itself at full length, so what else it finds is the runner-up.
         lengths = longest.elsewhere if probe.is_train_text else longest.anywhere
@@ -71,7 +75,8 @@ def _write(
 ) -> dict[str, Any]:
     """Where val leaks, scraps that are too short to judge are left out. If most are, they hide its leaks."""
     passages, documents, too_short = probe.passages, probe.documents, probe.too_short
-    may_leak, is_most = bool(too_short.any()) and val_leaks(), 2 * int(too_short.sum()) > len(too_short)
+    may_leak = bool(too_short.any()) and val_leaks()
+    is_most = 2 * int(too_short.sum()) > len(too_short)
     shares = np.append(documents.shares(of_documents), 0)[np.searchsorted(documents.docs, probe.docs)]
     columns = {
         "idx": probe.idx,

@@ -40,7 +40,8 @@ def read_ipc(path: Path, reading: Reading) -> Iterator[Record]:
 
 
 def _rows(batch: pa.RecordBatch, path: Path, columns: Columns) -> Iterator[Record]:
-    documents, name = _at(batch, columns.document, path), ".".join(columns.document)
+    documents = _at(batch, columns.document, path)
+    name = ".".join(columns.document)
     if documents.null_count:
         yield NULL_ROW._replace(n=documents.null_count)
         batch = batch.filter(documents.is_valid())
@@ -101,5 +102,6 @@ def _labels(sources: pa.Array) -> list[str | None]:
 def _flat(lists: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """The cells, which are floats or objects if one is null, and the length of each list."""
     lists = lists.cast(pa.large_list(lists.type.value_type))
-    values, lengths = lists.flatten(), lists.value_lengths().fill_null(NO_MASK).to_numpy()
+    values = lists.flatten()
+    lengths = lists.value_lengths().fill_null(NO_MASK).to_numpy()
     return values.to_numpy(zero_copy_only=False) if len(values) else np.empty(0, np.int64), lengths

@@ -68,7 +68,8 @@ def read_batches(path: Path, wanted: Wanted) -> Generator[RowBatch]:
 def _parquet_batches(path: Path, wanted: Wanted) -> Iterator[RowBatch]:
     # Without a buffer of a set size, each row group is read whole, and one may be the whole file.
     with path.open("rb") as stream, pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False) as file:
-        columns, first_row = wanted.among(file.schema_arrow.names, str(path)), 1
+        columns = wanted.among(file.schema_arrow.names, str(path))
+        first_row = 1
         for column in columns.values():
             if pa.types.is_nested(file.schema_arrow.field(column).type):
                 raise GramgapError(
@@ -93,7 +94,8 @@ def _csv_batches(path: Path, wanted: Wanted) -> Iterator[RowBatch]:
         for_records, for_columns = tee(chain([header], file))
         records = csv.reader(for_records, delimiter=delimiter)
         names = next(records)
-        header, done = "".join(islice(for_columns, records.line_num)), records.line_num
+        header = "".join(islice(for_columns, records.line_num))
+        done = records.line_num
         columns = {
             name: pl.nth(names.index(column)) for name, column in wanted.among(names, str(path)).items()
         }

@@ -34,7 +34,8 @@ def read(path: Path, reading: Reading) -> Iterator[Record]:
             if not isinstance(row, dict):
                 raise ValueError("it is no JSON object")
             if row.keys() != keys:
-                keys, columns = row.keys(), Columns.among(list(row), reading, where, sparse=True)
+                keys = row.keys()
+                columns = Columns.among(list(row), reading, where, sparse=True)
             has_label = has_label or _optional(row, columns.source, ABSENT) is not ABSENT
             yield from _row(row, columns, where)
         except (ValueError, OverflowError, RecursionError) as error:
@@ -63,7 +64,8 @@ def _lines(path: Path, reading: Reading) -> Iterator[tuple[int, Any]]:
 
 
 def _row(row: dict[str, Any], columns: Columns, where: str) -> Iterator[Record]:
-    value, source = _at(row, columns.document), cells.label(_optional(row, columns.source))
+    value = _at(row, columns.document)
+    source = cells.label(_optional(row, columns.source))
     is_empty_chat = value == [] and columns.document[-1].lower() in CHATS
     record = Text("", source) if is_empty_chat else cells.document(value, source)
     masks = (mask for field in columns.masks if (mask := _optional(row, field)) is not None)

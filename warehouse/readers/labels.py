@@ -17,10 +17,12 @@ def read_labels(labels: Path | pl.DataFrame, column: str) -> pl.DataFrame:
     """The keys that it has, and the column as text under the name `label`."""
     wanted = Wanted((column,), tuple(key for key in KEYS if key != column.lower()), {column: "label"})
     if isinstance(labels, pl.DataFrame):
-        where, found = "The table of labels", wanted.among(labels.columns, "The table of labels")
+        where = "The table of labels"
+        found = wanted.among(labels.columns, "The table of labels")
         rows = labels.select(**{name: pl.nth(labels.columns.index(theirs)) for name, theirs in found.items()})
     else:
-        where, batches = str(labels), [batch.rows.drop("row") for batch in read_batches(labels, wanted)]
+        where = str(labels)
+        batches = [batch.rows.drop("row") for batch in read_batches(labels, wanted)]
         rows = pl.concat(batches) if batches else pl.DataFrame()
     if rows.is_empty():
         raise GramgapError(f"{where} holds no rows.")
@@ -36,8 +38,9 @@ def read_labels(labels: Path | pl.DataFrame, column: str) -> pl.DataFrame:
             raise GramgapError(f"{where} has {key} but no {needed}, and each {needed} has its own. Add it.")
     label = rows["label"].cast(pl.String).str.strip_chars().replace("", None)
     rows = pl.DataFrame([*(_key(rows[key], where) for key in keys), label]).unique(maintain_order=True)
-    for repeated in rows.filter(rows.select(keys).is_duplicated()).select(keys).head(1).to_dicts():
-        named = ", ".join(f"{key} {value}" for key, value in repeated.items())
+    repeated = rows.filter(rows.select(keys).is_duplicated())
+    if len(repeated):
+        named = ", ".join(f"{key} {repeated[key][0]}" for key in keys)
         raise GramgapError(f"{where} gives {named} more than one {column}. Keep one.")
     return rows
 
@@ -45,12 +48,14 @@ def read_labels(labels: Path | pl.DataFrame, column: str) -> pl.DataFrame:
 def _key(given: pl.Series, where: str) -> pl.Series:
     text = given.cast(pl.String)
     if given.name in NUMBERS:
-        key, kind = text.str.strip_chars().str.extract(WHOLE_NUMBER).cast(pl.Int64), "a plain whole number"
+        key = text.str.strip_chars().str.extract(WHOLE_NUMBER).cast(pl.Int64)
+        kind = "a plain whole number"
     elif given.name == "split":
         key = text.str.strip_chars().str.to_lowercase().str.extract(f"^({'|'.join(SPLITS)})$")
         kind = " or ".join(SPLITS)
     else:
         key, kind = text, "a source's name"
-    for wrong in text.filter(key.is_null()).head(1):
-        raise GramgapError(f"{where}: a {given.name} is {(wrong or '')[:40]!r}, and must be {kind}.")
+    wrong = text.filter(key.is_null())
+    if len(wrong):
+        raise GramgapError(f"{where}: a {given.name} is {(wrong[0] or '')[:40]!r}, and must be {kind}.")
     return key

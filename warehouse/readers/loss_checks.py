@@ -33,9 +33,8 @@ class RowChecker:
         self.corpus = corpus
         self.faults: list[RowFault] = []
         self._loss_marks: set[str] = set()
-        self._doubtful_losses: dict[
-            str, RowFault
-        ] = {}  # by mark: the first loss in which it may mark thousands
+        # By mark: the first loss in which it may mark thousands.
+        self._doubtful_losses: dict[str, RowFault] = {}
 
     def checked(self, batch: RowBatch) -> pl.DataFrame:
         """The rows before the first fault, with `split` as an index into SPLITS and each target's `place`."""
@@ -102,7 +101,8 @@ class RowChecker:
             length[split == index] = -1
             known = (split == index) & (doc < len(starts) - 1)
             start = starts[doc[known]]
-            place[known], length[known] = start + pos[known], starts[doc[known] + 1] - start
+            place[known] = start + pos[known]
+            length[known] = starts[doc[known] + 1] - start
             if "target" in rows.columns and len(tokens):
                 token[known] = tokens.take(place[known], mode="clip")
         rows = rows.with_columns(place=place, length=length, token=token)

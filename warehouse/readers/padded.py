@@ -15,7 +15,8 @@ NO_MASK = -1
 
 def unmasked(rows: Tokens, mask: np.ndarray, mask_lengths: np.ndarray, where: str) -> Iterator[Record]:
     """Whole rows, less the cells at which the flat `mask` is 0. A row may have the mask length NO_MASK."""
-    lengths, masked = np.diff(rows.ends, prepend=0), mask_lengths != NO_MASK
+    lengths = np.diff(rows.ends, prepend=0)
+    masked = mask_lengths != NO_MASK
     if mask.dtype.kind not in "biuf" or not np.array_equal(lengths[masked], mask_lengths[masked]):
         raise GramgapError(
             f"{where}: attention_mask must hold a 0 or a 1 for each token id. Mend or drop it."
@@ -29,7 +30,8 @@ def unmasked(rows: Tokens, mask: np.ndarray, mask_lengths: np.ndarray, where: st
         return
     changes = np.flatnonzero(masked[1:] != masked[:-1]) + 1
     for first, last in pairwise([0, *changes.tolist(), len(ends)]):
-        kind, start = Masked if masked[first] else Tokens, ends[first - 1] if first else 0
+        kind = Masked if masked[first] else Tokens
+        start = ends[first - 1] if first else 0
         yield kind(ids[start : ends[last - 1]], ends[first:last] - start, sources and sources[first:last])
 
 

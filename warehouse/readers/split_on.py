@@ -38,7 +38,9 @@ class Splitter:
                 given, searched = match.span()
             yield held[given:settled], False
             dropped = max(0, settled - REACH)
-            held, given, searched = held[dropped:], settled - dropped, max(searched, settled) - dropped
+            held = held[dropped:]
+            given = settled - dropped
+            searched = max(searched, settled) - dropped
 
 
 def _documents(stretches: Iterable[tuple[str, bool]], source: str | None) -> Iterator[Text]:

@@ -65,7 +65,8 @@ class DocumentStream:
 
     def _documents(self) -> Iterator[Text | Tokens]:
         for name, files in groupby(self.files, key=lambda file: file.format):
-            format, records = FORMATS[name], (record for file in files for record in self._read(file))
+            format = FORMATS[name]
+            records = (record for file in files for record in self._read(file))
             if format.runs_on:
                 records = run_on(
                     cast(Iterator[Tokens], records), self.reading.separator, format.separator_starts

@@ -49,7 +49,8 @@ def _describe(number: int, trial: Trial) -> dict[str, object]:
 
 
 def score_rows(scores: Answers) -> dict[str, Columns]:
-    losses, written = scores.losses[~np.isnan(scores.losses)], [_written(ids) for ids in scores.written]
+    losses = scores.losses[~np.isnan(scores.losses)]
+    written = [_written(ids) for ids in scores.written]
     return {
         "scores": {"idx": np.arange(len(losses)), "loss": losses},
         "answers": {"trial": np.arange(len(written)), "written": written, "correct": scores.correct},

@@ -35,7 +35,8 @@ def curriculum(
     from ..reports import report
 
     check_seeds(seeds)
-    name, warehouse = name or curriculum_name(settings), Warehouse(warehouse)
+    name = name or curriculum_name(settings)
+    warehouse = Warehouse(warehouse)
     members = [
         CurriculumMember(seed_name(name, settings.seed, more), replace(settings, seed=settings.seed + more))
         for more in range(seeds)

@@ -109,7 +109,8 @@ def _train(settings: CurriculumSettings, name: str, writer: RunWriter, dev: Arte
     events: Any = checkpointed(writer, trainer)
     with progress.bar(f"train {name}", settings.steps) as update, closing(events):
         for event in events:
-            timed_steps, timed_seconds = timed_steps + 1, timed_seconds + event.seconds
+            timed_steps += 1
+            timed_seconds += event.seconds
             dev_loss = event.dev and float(np.nanmean(event.dev.losses, dtype=np.float64))
             writer.add("steps", event.step, {"train_loss": event.loss, "val_loss": dev_loss})
             if event.dev:

@@ -80,9 +80,8 @@ class Scoring:
         facts["parameters"] = model.parameters
         with writing_run(self.warehouse, id, facts, [self.corpus.artefact, *self.samples.values()]) as writer:
             self.warehouse.give_name("runs", name, id, corpus=self.corpus.name)
-            if (
-                writer and not writer.run["files"]
-            ):  # both splits are written at once, so a run has both or none
+            # Both splits are written at once, so a run has both or none.
+            if writer and not writer.run["files"]:
                 for split, rows in self.sequences.items():
                     with progress.bar(f"score {split}", len(rows)) as update:
                         scores = probe(_counting(model, update), rows, self.rows_at_once, model.device)
@@ -96,7 +95,8 @@ def _counting(model: Foreign, update: Callable[[int], None]) -> Callable[[Exampl
 
     def counted(batch: Examples) -> Output:
         nonlocal done
-        update(done := done + len(batch.inputs))
+        done += len(batch.inputs)
+        update(done)
         return model(batch)
 
     return counted

@@ -36,7 +36,8 @@ def ingest_for(warehouse: Warehouse, settings: Settings) -> str:
 
 def data_settings(settings: Settings) -> Settings:
     """All that decides a run's data. Neither the model nor the seed does, so many runs share theirs."""
-    model, train = Model(length=settings.model.length), Train(batch=settings.train.batch)
+    model = Model(length=settings.model.length)
+    train = Train(batch=settings.train.batch)
     probe = replace(settings.probe, steps=(), per_epoch=1)
     return Settings(
         order=settings.order,
@@ -96,7 +97,8 @@ class RunData:
 
     @cached_property
     def dataset(self) -> Dataset:
-        settings, (train, val) = self.settings, (stream(self.corpus, split) for split in SPLITS)
+        settings = self.settings
+        train, val = (stream(self.corpus, split) for split in SPLITS)
         if settings.data.layout == "text":
             starts = {split: self.corpus.split(split).starts for split in SPLITS}
             return text_dataset(settings, train, val, starts)
@@ -148,7 +150,8 @@ class RunData:
 
 
 def _check_size(settings: Settings, corpus: Corpus) -> None:
-    tokens, batch = corpus.artefact["tokens"], settings.train.batch * settings.model.length
+    tokens = corpus.artefact["tokens"]
+    batch = settings.train.batch * settings.model.length
     if settings.data.layout == "blocks":
         has = int(occurrences(stream(corpus, "train"), settings.order)[-1])
         needs = max(settings.blocks.count or 0, batch // (settings.order + 2))

@@ -63,7 +63,8 @@ def estimate(warehouse: Warehouse, sketch: LanguageModel, corpus: Corpus) -> Est
     sequences = max(sequences, 1)
     schedule = Schedule(replace(settings, interventions=()), sequences)
 
-    size, batch = Footprint.of(sketch, runtime), train.batch * model.length
+    size = Footprint.of(sketch, runtime)
+    batch = train.batch * model.length
     probed = 4 * probe.sequences * model.length  # each split may run to twice its size
     disk = (
         size.weights

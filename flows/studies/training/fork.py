@@ -20,7 +20,8 @@ def shared_past(plan: Plan) -> tuple[Artefact, list[str]]:
     """The stored parent, and those of its files that the fork would have written itself."""
     assert plan.settings.fork is not None
     name, step = plan.settings.fork.run, plan.settings.fork.step
-    parent, run = stored_plan(plan.warehouse, name), plan.warehouse.named("runs", name)
+    parent = stored_plan(plan.warehouse, name)
+    run = plan.warehouse.named("runs", name)
     require(not has_old_probe(run), old_probe_notice(name, run))
     check_fork(plan, parent, step in checkpoints(run), run["code"])
     files = [(file, entry) for file, entry in run["files"].items() if entry["table"] not in AT_THE_END]

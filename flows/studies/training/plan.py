@@ -93,7 +93,8 @@ class Plan:
     def costs(self) -> dict[str, float]:
         """Those that are known before it trains."""
         model = LanguageModel.reduced(self.resolved, self.corpus.vocab_size, self.data.text, HELD_ROWS)
-        costs, schedule = {"parameters": count_parameters(model)}, self.schedule
+        costs = {"parameters": count_parameters(model)}
+        schedule = self.schedule
         try:
             work = Work.of(model, self.data.dataset.training, self.runtime.device)
         except Exception as error:  # the model has passed its check, so it is torch's counter that fails

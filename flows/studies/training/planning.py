@@ -47,7 +47,9 @@ class Planner:
 
     def runs_of(self, member: Member, corpus: str, with_rivals: bool) -> list[Named]:
         """Its run, and the rivals that can be planned before it is trained."""
-        settings, name, control = member.rates.applied(member.settings), member.name, member.control
+        settings = member.rates.applied(member.settings)
+        name = member.name
+        control = member.control
         record: dict[str, Any] = naming_rivals(
             name, control, {kind: f"{name}-{kind}" for kind in member.against}
         )
@@ -83,7 +85,8 @@ class Planner:
         """One that cannot fit is refused, with its size."""
         if ("params", run.variant) not in self.rivals:
             rival = of_equal_parameters(run)
-            parameters, width = count_parameters(rival.sketch()), rival.settings.model.width
+            parameters = count_parameters(rival.sketch())
+            width = rival.settings.model.width
             size = f"{parameters:,} parameters, at a width of {width:,}"
             try:
                 if not is_finished(self.warehouse, rival.id):
@@ -103,7 +106,9 @@ class Planner:
 
     def rival_in_time(self, run: Named, seeds: Sequence[Named]) -> Named:
         """All seeds get one budget, from their mean time. Later seeds keep to it, so that they pool."""
-        warehouse, control, name = self.warehouse, run.plan.without_memory(), f"{run.name}-time"
+        warehouse = self.warehouse
+        control = run.plan.without_memory()
+        name = f"{run.name}-time"
         names = [f"{seed.name}-time" for seed in seeds]
         records = [warehouse.record("runs", each) for each in names if warehouse.has_name("runs", each)]
         kept_to = [record["budget"] for record in records if record.get("timed_for") == run.plan.variant]

@@ -23,7 +23,8 @@ def of_equal_parameters(run: Plan) -> Plan:
 
     Its rates fall with the root of its width. At the control's own, it can lose even to the control.
     """
-    control, wanted = run.without_memory(), count_parameters(run.sketch())
+    control = run.without_memory()
+    wanted = count_parameters(run.sketch())
     model = control.settings.model
     head_size, stride = model.width // model.heads, 2 * model.heads  # rotary positions need even heads
 
@@ -105,10 +106,8 @@ def lengthened(control: Plan, steps: int) -> Plan:
         step = event.step or (event.epoch or 0) * control.schedule.steps_per_epoch
         return replace(event, step=round(step * stretch), epoch=None)
 
-    probe, events = (
-        replace(probe, steps=later(probe.steps)),
-        tuple(map(postponed, control.settings.interventions)),
-    )
+    probe = replace(probe, steps=later(probe.steps))
+    events = tuple(map(postponed, control.settings.interventions))
     return replace(
         control, settings=replace(control.settings, train=train, probe=probe, interventions=events)
     )

@@ -21,16 +21,15 @@ def training_steps(runs: Iterable[Named], jobs: Jobs) -> tuple[list[Step], dict[
     counts: dict[RunData, Step] = {}
     trains: dict[str, Step] = {}
     for alike in by_id.values():
-        (name, plan, _), records = alike[0], {run.name: run.record for run in alike}
+        name, plan, _ = alike[0]
+        records = {run.name: run.record for run in alike}
         if plan.data not in counts:
             counts[plan.data] = Step("count", plan.corpus.name, partial(plan.data.count, jobs))
             if notice := budget_notice(plan.warehouse, plan.corpus.artefact):
                 progress.note(notice)
         parent = plan.settings.fork and trains.get(plan.settings.fork.run)
-        needs, takes_any_gpu = (
-            [counts[plan.data], *filter(None, [parent])],
-            plan.settings.train.device in ("auto", "cuda"),
-        )
+        needs = [counts[plan.data], *filter(None, [parent])]
+        takes_any_gpu = plan.settings.train.device in ("auto", "cuda")
         trains |= dict.fromkeys(
             records, Step("train", name, partial(train_run, plan, records), needs, takes_any_gpu)
         )
