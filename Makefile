@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: install demo test bench
+.PHONY: install demo test docs bench
 
 install: .venv/installed
 
@@ -15,6 +15,10 @@ test: .venv/installed-dev
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/pyright
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --max-worker-restart 0 --quiet
+
+# The manual's tables of settings.
+docs: .venv/installed
+	$(BIN)/python docs/generate.py
 
 # TEXT is JSON Lines with a `text` column; ONLY names some of the benchmarks.
 bench: .venv/installed-dev

@@ -27,14 +27,25 @@ class RowSettings(MemorySettings):
     """How rows start and learn. The settings of every memory with rows include these."""
 
     init: Literal["uniform", "zero"] = "uniform"
+    """`uniform` draws each number from ±√(3/width). `zero` starts with a memory that adds nothing."""
     optimizer: Literal["rmsprop", "adamw", "sgd"] = "rmsprop"
+    """`rmsprop`, `adamw` or `sgd`."""
     lr: float = within(0, 10**6, 0.05)
+    """The rows' learning rate. It follows the run's schedule."""
     beta1: float = within(0, 0.999999, 0.9)
+    """The decay of the first moment, for `adamw`."""
     beta2: float = within(0, 0.999999, 0.99)
+    """The decay of the second moment, for `rmsprop` and `adamw`."""
     weight_decay: float = within(0, 10, 0.0)
+    """Weight decay, for `adamw`."""
     second_moment: Literal["each", "row"] = "each"
+    """`each` keeps one for each number. `row` keeps one for each row, of its mean squared gradient, which
+    halves the memory that `rmsprop` takes."""
     idle_decay: float = within(0, 1, 0.0)
+    """α: before a row is updated, it shrinks by the share min(1, α × the steps since its last update)."""
     dropout: float = within(0, 0.99, 0.0)
+    """In training, the chance that a read gives zeros and teaches its row nothing. The other reads are scaled
+    up."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,4 +1,7 @@
-"""Everything that decides a run's result. Each memory's own settings are in its file."""
+"""Everything that decides a run's result. Each memory's own settings are in its file.
+
+The text under each field is its row in the manual: `make docs` copies it there.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -19,66 +22,113 @@ USUAL_MEMORIES = {"tables": Part("tables"), "matrices": Part("matrices")}
 @dataclass(frozen=True)
 class Builtin(Section):
     vocab_size: int = within(256, 1 << 16, 2048)
+    """The vocabulary of the built-in corpus, which is Python's standard library."""
     documents: int | None = within(2, 10**6, None)
+    """How many of its documents are used. With `none`, all are."""
 
 
 @dataclass(frozen=True)
 class Data(Section):
     layout: Literal["text", "blocks"] = "text"
+    """`text` trains on running text. `blocks` trains on shuffled n-grams, each with its next token."""
     tokens: int | None = within(1, 1 << 50, None)
+    """The most train tokens that the run takes from the corpus. With `none`, it takes all."""
     seed: int = within(0, 1 << 32, 0)
+    """Which documents are probed and which blocks are drawn. It is apart from `seed`, so that the seeds of a
+    design are scored on the same targets."""
 
 
 @dataclass(frozen=True)
 class Blocks(Section):
     count: int | None = within(1, 1 << 32, None)
+    """Blocks in an epoch. With `none`, there is one for each occurrence of a context."""
     loss: Literal["all", "next"] = "all"
+    """`all` trains on every position of a block, and `next` on its next token alone."""
     val: Literal["held-out", "resampled"] = "held-out"
+    """`held-out` takes val blocks from val text. `resampled` makes an independent draw from train text."""
     flatten: float = within(0, 1, 0.0)
+    """α, from 0 to 1. Occurrences are drawn in proportion to (median r / r)^α, which favours rare
+    contexts."""
 
 
 @dataclass(frozen=True)
 class Model(Section):
     layers: int = within(1, 256, 2)
+    """Transformer layers."""
     heads: int = within(1, 256, 2)
+    """Attention heads. The width must be a multiple of it."""
     width: int = within(2, 1 << 15, 64)
+    """The width of the residual stream."""
     length: int = within(4, 1 << 17, 128)
+    """Tokens in a window, which is what the model reads at a time."""
     backbone: Part = field(default_factory=lambda: Part("gpt2", kind="backbones"))
+    """`gpt2`, `modern`, or a class of your own as `FILE.py:Class`."""
 
 
 @dataclass(frozen=True)
 class Train(Section):
     epochs: int = within(1, 10**6, 4)
+    """Passes over the train text."""
     steps: int | None = within(1, 10**8, None)
+    """The length of the run in steps, in place of `train.epochs`."""
     batch: int = within(1, 1 << 20, 32)
+    """Windows in a step."""
     accumulation: int = within(1, 1 << 20, 1)
+    """How many parts a batch is cut into, to save memory."""
     shuffle: bool = True
+    """Whether each epoch has a new order. If not, each repeats the first one's."""
     optimizer: Literal["adamw", "muon"] = "adamw"
+    """`adamw`, or `muon` for every linear layer but the head. A memory's rows have an optimiser of their
+    own."""
     lr: float = within(0, 10**6, 3e-3)
+    """AdamW's learning rate."""
     muon_lr: float = within(0, 10**6, 0.02)
-    memory_rate: float = within(0, 10**6, 1.0)  # times every rate of every memory
+    """Muon's learning rate."""
+    memory_rate: float = within(0, 10**6, 1.0)
+    """A factor on every learning rate of every memory, for rows and for dense weights."""
     betas: tuple[float, float] = within(0, 0.999999, (0.9, 0.95))
+    """AdamW's two decay rates."""
     weight_decay: float = within(0, 10, 0.1)
+    """Weight decay, for AdamW and for Muon."""
     warmup: int = within(0, 10**8, 0)
-    decay: tuple[int, int] | None = within(0, 10**8, None)  # steps, so a longer run begins alike
+    """Steps over which all rates rise from zero."""
+    decay: tuple[int, int] | None = within(0, 10**8, None)
+    """`[first, last]`: the steps between which all rates fall to a tenth. A longer run does not stretch
+    them."""
     cooldown: float = within(0, 1, 0.0)
+    """The share of the run, at its end, over which all rates fall to zero."""
     clip: float | None = within(1e-6, 10**6, None)
+    """The most that the gradient's norm may be. Rows are left out of it, so they never scale the backbone's
+    step."""
     device: str = "auto"
+    """`cpu`, `cuda` or `cuda:N`. `auto` takes a GPU if there is one."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    compile: bool | None = None  # by default, on a GPU where the run is long enough to repay it
+    """`float32` or `bfloat16`. `auto` takes `bfloat16` where the processor has it."""
+    compile: bool | None = None
+    """Whether to use `torch.compile`. With `none`, it is used on a GPU if the run is long enough to repay
+    it."""
     deterministic: bool = False
+    """Whether a GPU must give the same losses every time. That is slower."""
     threads: int | None = within(1, 1024, None)
+    """CPU threads. With `none`, there is one for each core."""
     checkpoints: tuple[int, ...] = within(1, 10**8, ())
+    """Steps whose checkpoints are kept, for forks and audits. The last step's always is."""
 
 
 @dataclass(frozen=True)
 class Probe(Section):
     steps: tuple[int, ...] = within(1, 10**8, ())
+    """The steps at which to probe, in place of `probe.per_epoch`. The last step is always probed."""
     per_epoch: int = within(1, 10**4, 1)
+    """Probes in each epoch."""
     sequences: int = within(1, 1 << 24, 512)
+    """The size of each split's probe: it has about as many targets as this many windows hold."""
     trace: bool = False
+    """Whether to store the trace: the loss of every target of every step, and of some val batches."""
     trace_batches: int = within(1, 1024, 1)
-    for_search: bool = False  # probe val documents that the usual probe leaves alone
+    """How many val batches the trace scores at each step."""
+    for_search: bool = False
+    """Whether to probe val documents that the usual probe leaves alone. A sweep's search sets it."""
 
 
 @dataclass(frozen=True)
@@ -118,8 +168,11 @@ class Fork(Section):
 @dataclass(frozen=True)
 class Settings(Section):
     corpus: str | None = None
+    """The name of an ingested corpus. With `none`, the built-in one is used."""
     order: int = within(1, MAX_ORDER, 3)
+    """How many tokens before a target make up the context that r counts, from 1 to 9."""
     seed: int = within(0, 1 << 32, 0)
+    """The seed of the initial weights, the hashes and the order of the data."""
     builtin: Builtin = field(default_factory=Builtin)
     data: Data = field(default_factory=Data)
     blocks: Blocks = field(default_factory=Blocks)

@@ -15,16 +15,27 @@ STACK = Part("stack", kind="networks")
 @dataclass(frozen=True)
 class CurriculumSettings:
     network: Part = STACK
+    """`stack`, `general`, `lstm`, or a class of your own as `FILE.py:Class`."""
     seed: int = 0
+    """The first seed. `--seeds 3` trains this one and the next two."""
     stage_steps: tuple[int, ...] = (200, 100, 200, 1500, 10_000)
+    """Training steps in each of the five stages."""
     batch_size: int = 128
-    replay: float = 0.125  # the share of a batch drawn from earlier stages
+    """Trials in a step."""
+    replay: float = 0.125
+    """The share of each batch that is drawn from earlier stages."""
     optimizer: OptimizerName = "soap"
+    """`soap`, `adamw` or `muon`. SOAP is Adam in the eigenbases of each matrix's gradients."""
     learning_rate: float = 3e-3
+    """It falls to zero over the last 40% of the steps."""
     weight_decay: float = 0.01
+    """Each step shrinks every weight by this times the learning rate."""
     dev_every: int = 250
-    dev_trials: int = 500  # for each criterion
+    """Steps between two scorings of the development trials."""
+    dev_trials: int = 500
+    """Development trials for each criterion."""
     test_trials: int = 5000
+    """Test trials for each criterion."""
 
     def __post_init__(self) -> None:
         self._require("seed", 0 <= self.seed < 2**63, "a whole number from 0 to 2^63 - 1")

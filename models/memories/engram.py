@@ -25,14 +25,23 @@ from ..settings import Intervention
 @dataclass(frozen=True, kw_only=True)
 class EngramSettings(RowSettings):
     orders: tuple[int, ...] = within(1, MAX_ORDER, (2, 3))
-    heads: int = within(1, 64, 8)  # hashes of each order
-    width: int | None = within(1, 1 << 15, None)  # of one head's row
+    """The lengths of the n-grams."""
+    heads: int = within(1, 64, 8)
+    """Hashes of each order."""
+    width: int | None = within(1, 1 << 15, None)
+    """The width of one head's row. With `none`, all heads together are as wide as the model."""
     rows_per_token: int = within(1, 1 << 14, 5)
+    """Each head's prime number of rows is at least this many times the vocabulary."""
     layers: Layers | None = within(0, 255, None)
+    """As `tables.layer`. With `none`, layer 1 and the middle one."""
     kernel: int = within(1, 64, 4)
+    """The length of the convolution."""
     merge: bool = True
+    """Whether ids of like text share rows. A corpus with no tokenizer has nothing to merge."""
     optimizer: Literal["rmsprop", "adamw", "sgd"] = "adamw"
+    """As for all rows, but with another default."""
     lr: float = within(0, 10**6, 0.015)
+    """As for all rows. It is five times the usual `train.lr`."""
 
 
 class Engram(Memory):

@@ -19,11 +19,17 @@ CHUNK = 32
 @dataclass(frozen=True)
 class Matrices(MemorySettings):
     d: bool = False
+    """Whether to have the memory D."""
     c: bool = False
+    """Whether to have the memory C."""
     gate: bool = False
+    """Whether each head's read is multiplied by 2 σ(w · LayerNorm(h))."""
     qk_norm: bool = False
+    """Whether q and k get unit length, in place of the division by the width."""
     value_projection: bool = False
+    """Whether to learn a linear map of v."""
     candidates: int = within(1, 256, 8)
+    """How many of the head's likeliest tokens C is written with."""
 
     def inert(self) -> dict[str, str]:
         if not (self.d or self.c):

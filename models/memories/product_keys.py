@@ -14,12 +14,18 @@ from ..sections import within
 
 @dataclass(frozen=True, kw_only=True)
 class ProductKeysSettings(RowSettings):
-    keys: int = within(1, 1 << 15, 128)  # in each set of half-keys
+    keys: int = within(1, 1 << 15, 128)
+    """Keys in each half. There are keys × keys rows."""
     heads: int = within(1, 64, 4)
+    """Heads, each with its own queries and keys."""
     top: int = within(2, 256, 8)
-    key_width: int = within(1, 1 << 12, 16)  # of a half-key
+    """How many rows each head reads. The source takes about 32."""
+    key_width: int = within(1, 1 << 12, 16)
+    """The width of a half-key."""
     layers: Layers | None = within(0, 255, None)
+    """As `tables.layer`. With `none`, the middle layer."""
     lr: float = within(0, 10**6, 0.03)
+    """As for all rows, but with another default."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -28,17 +28,29 @@ GATED = ("values", "after_attention")
 
 @dataclass(frozen=True)
 class Tables(RowSettings):
-    orders: tuple[int, ...] = within(1, MAX_ORDER, (2, 3))  # a table for each entry; an order may repeat
+    orders: tuple[int, ...] = within(1, MAX_ORDER, (2, 3))
+    """There is a table for each entry, keyed by so many tokens. An order may repeat, and `[]` means no
+    tables."""
     rows: int = within(1, 1 << 31, 1 << 19)
+    """Rows for each hash of each table."""
     hashes: int = within(1, 64, 1)
+    """Hashes of each context. Each fills its own share of the width."""
     addressing: Literal["hashed", "exact"] = "hashed"
+    """`hashed`, or `exact` for one collision-free row for each train context."""
     min_r: int = within(0, 1 << 50, 0)
+    """Only contexts with at least this r, at the table's own order, have a row."""
     injection: Literal["input", "before_attention", "values", "after_attention"] = "input"
+    """Where the read is added: `input`, `before_attention`, `values` or `after_attention`."""
     layer: Layers = within(0, 255, 0)
+    """At which layers: a number, a list, `all`, or `alternate` for every other layer including the last."""
     per_layer: bool = False
+    """Whether each of those layers reads its own part of a wider row."""
     width: int | None = within(1, 1 << 15, None)
+    """The width of a row. If it is set, each table learns a projection to the model's width."""
     scale: float | None = within(-1000, 1000, None)
+    """If it is set, each layer learns a scale for its read, which starts at this value."""
     rows_per_token: int | None = within(1, 1 << 14, None)
+    """Rows for each token of the vocabulary, in place of `tables.rows`."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

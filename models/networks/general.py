@@ -30,8 +30,11 @@ _UNSEEN = -1e9
 @dataclass(frozen=True)
 class General(Section):
     layers: int = within(1, 32, 5)
+    """Layers, each of attention and an MLP."""
     width: int = within(4, 2048, 48)
+    """It must be a multiple of twice the heads."""
     heads: int = within(1, 64, 3)
+    """Attention heads, each with its own clock."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -14,8 +14,11 @@ from ..sections import Section, within
 @dataclass(frozen=True)
 class Lstm(Section):
     hidden: int = within(1, 4096, 192)
+    """The size of each layer's state."""
     layers: int = within(1, 16, 1)
+    """Stacked LSTM layers."""
     forget_bias: float = within(-10, 10, 0.0)
+    """Added at the start to the forget gates' bias. A higher one keeps the state longer."""
 
 
 class LstmNetwork(Network):

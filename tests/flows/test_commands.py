@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -105,6 +106,15 @@ def test_questions_load_neither_torch_nor_prefect(store):
         "set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
+
+
+def test_the_tables_of_settings_are_those_of_the_code():
+    with_current_tables = runpy.run_path(str(ROOT / "docs/generate.py"))["with_current_tables"]
+    for path in (ROOT / "docs").glob("*.md"):
+        assert with_current_tables(path.read_text()) == path.read_text(), "Run `make docs`."
+    page = (ROOT / "docs/settings.md").read_text()
+    stale = page.replace(f"| `data.tokens` | `{api.configure().data.tokens}` |", "| `data.tokens` | `none` |")
+    assert stale != page and with_current_tables(stale) == page
 
 
 def keys_of_memories():
