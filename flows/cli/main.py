@@ -44,7 +44,7 @@ def _prepare_process(context: typer.Context) -> None:
 
 def main() -> None:
     gc.set_threshold(200_000)  # importing torch or Prefect would set off hundreds of futile collections
-    atexit.register(gc.freeze)  # and tidying their objects away at the end takes up to a second
+    atexit.register(_skip_tidying)
     try:
         app()
     except GramgapError as error:
@@ -54,6 +54,12 @@ def main() -> None:
             f"{error}. Finished results are intact. "
             "Free some space or fix the permissions, then repeat the command."
         )
+
+
+def _skip_tidying() -> None:
+    """Freeing the libraries' objects at the end takes up to a second."""
+    if "triton" not in sys.modules:  # which would list each of its own as a leak, under the result
+        gc.freeze()
 
 
 def _fail(message: str) -> None:

@@ -47,7 +47,7 @@ def test_the_wheel_is_whole_and_runs_the_flow_from_another_folder(tmp_path):
         text=True,
     )
     assert done.returncode == 0 and done.stdout.startswith(str(site)), done.stderr
-    assert not re.search("Traceback|WARNING|ERROR|Warning", done.stderr)
+    assert not re.search("Traceback|WARNING|ERROR|Warning|nanobind", done.stderr)
     assert done.stdout.endswith(f"Report: {tmp_path}/gramgap-data/reports/tiny.html\n")
     rare = api.headline("tiny", warehouse=tmp_path / "gramgap-data").filter(bin="1").row(0, named=True)
     assert rare["gap"] > 0.5 > abs(rare["control_gap"]) and f"the gap is {rare['gap']:+.2f}" in done.stdout
