@@ -69,5 +69,5 @@ _language_model = _found(
 )
 LANGUAGE_MODEL = Code(2, "bc72b6a064ee", _language_model)
 CURRICULUM = Code(
-    1, "f64bd897cb7c", _found("models/curriculum/*.py", "models/networks/*.py", "models/muon.py")
+    1, "63154d285997", _found("models/curriculum/*.py", "models/networks/*.py", "models/muon.py")
 )

@@ -26,7 +26,7 @@ TABLES_SINCE_3 = {"second_moment": "each", "idle_decay": 0.0, "dropout": 0.0, "p
 WEIGHTS_BEFORE_3 = {"memory": "memories.tables", "gate": "memories.tables.gate"} | {
     kind: f"memories.matrices.{kind}" for kind in "DC"
 }
-LATER_CURRICULUM_SETTINGS = {"optimizer": "soap", "weight_decay": 0.01, "network_settings": {}}
+LATER_CURRICULUM_SETTINGS = {"optimizer": "soap", "weight_decay": None, "network_settings": {}}
 LSTM_BEFORE_5 = {"hidden": 192, "layers": 1, "forget_bias": 0.0}
 
 

@@ -41,6 +41,10 @@ class Network(nn.Module):
     """Define `initial_state`, and `forward` or `watch`. Each of those two is otherwise made of the other."""
 
     skips_empty_frames = False  # if so, training empties each trial's frames after its last target
+    weight_decay = 0.01  # unless the run's settings give one
+
+    def undecayed_parameters(self) -> list[Tensor]:
+        return []
 
     def initial_state(self, trials: int) -> State:
         raise NotImplementedError

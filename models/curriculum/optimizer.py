@@ -22,9 +22,16 @@ _USUAL_ADAM_STRIDE = 0.2  # root mean square
 class Optimizer(nn.Module):
     """A module, so that `state_dict` gives its whole state as flat tensors."""
 
-    def __init__(self, weights: Iterable[Tensor], name: OptimizerName, weight_decay: float) -> None:
+    def __init__(
+        self,
+        weights: Iterable[Tensor],
+        name: OptimizerName,
+        weight_decay: float,
+        undecayed: Iterable[Tensor] = (),
+    ) -> None:
         super().__init__()
-        self.weights, self.weight_decay = list(weights), weight_decay
+        self.weights = list(weights)
+        self.decays = dict.fromkeys(self.weights, weight_decay) | dict.fromkeys(undecayed, 0.0)
         self.moments = nn.ModuleList(
             _Momentum(weight) if name == "muon" and weight.ndim == 2 else _Moments(weight, name == "soap")
             for weight in self.weights
@@ -34,7 +41,7 @@ class Optimizer(nn.Module):
     def update(self, step: int, learning_rate: float) -> None:
         for weight, moments in zip(self.weights, self.moments, strict=True):
             if weight.grad is not None:
-                weight.mul_(1 - learning_rate * self.weight_decay)
+                weight.mul_(1 - learning_rate * self.decays[weight])
                 weight.sub_(moments(weight.grad, step), alpha=learning_rate)
 
 

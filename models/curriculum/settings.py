@@ -28,8 +28,9 @@ class CurriculumSettings:
     """`soap`, `adamw` or `muon`. SOAP is Adam in the eigenbases of each matrix's gradients."""
     learning_rate: float = 3e-3
     """It falls to zero over the last 40% of the steps."""
-    weight_decay: float = 0.01
-    """Each step shrinks every weight by this times the learning rate."""
+    weight_decay: float | None = None
+    """Each step shrinks every weight by this times the learning rate. With `none`, it is the network's
+    own: 0.3 for `general`, and 0.01 for the others."""
     dev_every: int = 250
     """Steps between two scorings of the development trials."""
     dev_trials: int = 500
@@ -44,7 +45,7 @@ class CurriculumSettings:
         self._require("replay", 0 <= self.replay < 1, "a share from 0 up to, but not including, 1")
         for name in ("batch_size", "learning_rate", "dev_every", "dev_trials", "test_trials"):
             self._require(name, getattr(self, name) > 0, "a positive number")
-        self._require("weight_decay", 0 <= self.weight_decay <= 10, "a number from 0 to 10")
+        self._require("weight_decay", 0 <= (self.weight_decay or 0) <= 10, "a number from 0 to 10")
         whole_trials = self.replay == 0 or 0 < self.replayed_trials < self.batch_size
         self._require("replay", whole_trials, "0, or a share that splits the batch into two parts")
 

@@ -54,7 +54,11 @@ class CurriculumTrainer:
         self.chosen = build_network(settings.network, settings.seed)
         self.step = self.chosen_step = 0
         self._chosen_merit = (-math.inf, -math.inf)
-        self._optimizer = Optimizer(self.network.parameters(), settings.optimizer, settings.weight_decay)
+        network = self.network
+        decay = network.weight_decay if settings.weight_decay is None else settings.weight_decay
+        self._optimizer = Optimizer(
+            network.parameters(), settings.optimizer, decay, network.undecayed_parameters()
+        )
         self._modules = nn.ModuleDict(
             {"network": self.network, "chosen": self.chosen, "optimizer": self._optimizer}
         )

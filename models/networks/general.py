@@ -29,11 +29,11 @@ _UNSEEN = -1e9
 
 @dataclass(frozen=True)
 class General(Section):
-    layers: int = within(1, 32, 5)
+    layers: int = within(1, 32, 3)
     """Layers, each of attention and an MLP."""
-    width: int = within(4, 2048, 48)
+    width: int = within(4, 2048, 64)
     """It must be a multiple of twice the heads."""
-    heads: int = within(1, 64, 3)
+    heads: int = within(1, 64, 4)
     """Attention heads, each with its own clock."""
 
     def __post_init__(self) -> None:
@@ -73,6 +73,7 @@ class _OpenTicks:
 
 class GeneralNetwork(Network):
     skips_empty_frames = True
+    weight_decay = 0.3  # with little, it learns each pair of lengths apart, and fails on new ones
 
     def __init__(self, settings: General) -> None:
         super().__init__()
@@ -82,6 +83,10 @@ class GeneralNetwork(Network):
         self.mlps = nn.ModuleList(_Mlp(settings.width) for _ in range(settings.layers))
         self.head = nn.Linear(settings.width, len(CHARACTERS))
         self.settings = settings
+
+    def undecayed_parameters(self) -> list[Tensor]:
+        """A shut gate gets no gradient, so decay would open it again."""
+        return [self.gate.levels]
 
     def initial_state(self, trials: int) -> State:
         """The gate of each entry, then each layer's past."""

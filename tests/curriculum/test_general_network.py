@@ -1,5 +1,7 @@
 """What the general network does with the ticks that its gate shuts out."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -52,3 +54,16 @@ def test_emptying_the_frames_after_a_trial_s_end_changes_no_loss():
     for trainer in emptied, whole:
         trainer.step = 4  # so that the next is of stage 5, whose trials differ in length
     assert next(emptied.events()).loss == pytest.approx(next(whole.events()).loss, abs=1e-5)
+
+
+@pytest.mark.parametrize(("given", "applied"), [(None, 0.3), (0.0, 0.0), (2.0, 2.0)])
+def test_it_has_its_own_weight_decay_which_never_reopens_the_gate(given, applied):
+    trainer = CurriculumTrainer(replace(SETTINGS, weight_decay=given))
+    network = trainer.network
+    network.gate.levels.data[:] = SHUT
+    head = network.head.weight
+    head.grad, network.gate.levels.grad = torch.zeros_like(head), torch.zeros(2)
+    before = head.detach().clone()
+    trainer._optimizer.update(1, 0.1)
+    assert torch.allclose(head, before * (1 - 0.1 * applied))
+    assert network.gate.levels.tolist() == [SHUT, SHUT]
