@@ -73,7 +73,7 @@ class _OpenTicks:
 
 class GeneralNetwork(Network):
     skips_empty_frames = True
-    weight_decay = 0.3  # with little, it learns each pair of lengths apart, and fails on new ones
+    weight_decay = 0.3  # chosen on the development trials
 
     def __init__(self, settings: General) -> None:
         super().__init__()
