@@ -6,7 +6,7 @@ A page asks for a table with `<!-- table: NAME -->`, and all up to the next `<!-
 import ast
 import inspect
 import re
-from dataclasses import fields
+from dataclasses import asdict
 from itertools import pairwise
 from pathlib import Path
 
@@ -61,7 +61,7 @@ def of_design(kind, name):
 
 
 def of_rows():
-    return keys_of(RowSettings, "", {each.name: each.default for each in fields(RowSettings)}, "default")
+    return keys_of(RowSettings, "", asdict(RowSettings()), "default")
 
 
 def of_curriculum():

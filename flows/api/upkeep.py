@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Literal
 
 from ...warehouse.removal import Removal, plan_removal
-from ...warehouse.store import NamedKind, Warehouse, WarehouseLike
+from ...warehouse.store import NOUNS, NamedKind, Warehouse, WarehouseLike
 from ...warehouse.verification import Problem, find_problems
 
-KINDS: dict[str, NamedKind] = {"run": "runs", "corpus": "corpora"}
+KIND_OF_NOUN: dict[str, NamedKind] = {noun: kind for kind, noun in NOUNS.items()}
 
 
 def verify(*, warehouse: WarehouseLike = None) -> list[Problem]:
@@ -23,7 +23,7 @@ def remove(
 ) -> bool:
     """Remove runs and corpora that no other run depends on, if `confirm` agrees. Says whether it did."""
     warehouse = Warehouse(warehouse)
-    kind = None if only is None else KINDS[only]
+    kind = None if only is None else KIND_OF_NOUN[only]
     if not confirm(plan_removal(warehouse, names, kind)):
         return False
     plan_removal(warehouse, names, kind).carry_out()  # a run may have started while the user thought

@@ -11,14 +11,14 @@ from .options import KeepLeakedOption, WarehouseOption
 from .output import conclude_with
 lazy from ..config import parse_pairs
 
-CorpusOption = Annotated[str, Option(help="The ingested corpus that r refers to.")]
-NameOption = Annotated[str, Option(help="What to call the run.")]
+RequiredCorpusOption = Annotated[str, Option(help="The ingested corpus that r refers to.")]
+RequiredNameOption = Annotated[str, Option(help="What to call the run.")]
 
 
 def import_losses(
     file: Annotated[Path, Argument(metavar="FILE", help="Parquet or CSV rows, or an NPZ probe file.")],
-    corpus: CorpusOption,
-    name: NameOption,
+    corpus: RequiredCorpusOption,
+    name: RequiredNameOption,
     step: Annotated[int | None, Option(help="NPZ: when it was scored.")] = None,
     split: Annotated[Literal["train", "val"] | None, Option(help="NPZ: what it holds.")] = None,
     blocks: Annotated[
@@ -75,8 +75,8 @@ def import_losses(
 
 def score(
     model: Annotated[str, Argument(metavar="MODEL", help="A Hugging Face causal LM, by hub name or folder.")],
-    corpus: CorpusOption,
-    name: NameOption,
+    corpus: RequiredCorpusOption,
+    name: RequiredNameOption,
     targets: Annotated[
         int, Option(min=0, help="About how many to score in each split; 0 scores all.")
     ] = 200_000,

@@ -29,8 +29,8 @@ class CurriculumSettings:
     learning_rate: float = 3e-3
     """It falls to zero over the last 40% of the steps."""
     weight_decay: float | None = None
-    """Each step shrinks every weight by this times the learning rate. With `none`, it is the network's
-    own: 0.3 for `general`, and 0.01 for the others."""
+    """Each step shrinks the weights by this times the learning rate. With `none`, it is the network's
+    own: 0.3 for `general`, whose gate never decays, and 0.01 for the others."""
     dev_every: int = 250
     """Steps between two scorings of the development trials."""
     dev_trials: int = 500

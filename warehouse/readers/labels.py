@@ -18,7 +18,7 @@ def read_labels(labels: Path | pl.DataFrame, column: str) -> pl.DataFrame:
     wanted = Wanted((column,), tuple(key for key in KEYS if key != column.lower()), {column: "label"})
     if isinstance(labels, pl.DataFrame):
         where = "The table of labels"
-        found = wanted.among(labels.columns, "The table of labels")
+        found = wanted.among(labels.columns, where)
         rows = labels.select(**{name: pl.nth(labels.columns.index(theirs)) for name, theirs in found.items()})
     else:
         where = str(labels)
