@@ -15,9 +15,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from planning import plan_of
 from scipy import stats
-from timing import GRAMGAP, best_of, process
+from timing import GRAMGAP, best_of, process, timed
 
 from gramgap.flows import api
+from gramgap.flows.studies.analysis import sum_run
 from gramgap.queries.bins import DEFAULT_BINS
 from gramgap.warehouse.jobs import HERE
 from gramgap.warehouse.runs import writing_run
@@ -84,6 +85,14 @@ def made_up_run(store, settings, name, control=None):
             writer.end_step()
 
 
+def summed(store, name):
+    """As the probe step does."""
+    if not store.ids("sums"):
+        seconds, _ = timed(lambda: sum_run(store, name))
+        size = sum(file["bytes"] for sums in store.all("sums") for file in sums["files"].values())
+        print(f"storing the sums: {seconds:.1f} s, {size / 1e6:.0f} MB")
+
+
 def by_scipy(path):
     rows = pq.read_table(path)
     doc, r, loss, val = (rows[name].to_numpy() for name in ("doc", "r", "loss", "val"))
@@ -122,7 +131,9 @@ def binned(store):
     )
     pq.write_table(pa.table(flat), path := store.root.parent / "flat.parquet")
     theirs, expected = best_of(lambda: by_scipy(path))
-    for view in "gap_intervals", "gap_by_bin":
+    for view, is_summed in ("gap_intervals", False), ("gap_intervals", True), ("gap_by_bin", True):
+        if is_summed:
+            summed(store, "a")
         ours, result = best_of(
             lambda view=view: api.sql(
                 f"select gap, gap_low, gap_high from {view} where r_min > 0", warehouse=store
@@ -130,7 +141,10 @@ def binned(store):
         )
         np.testing.assert_allclose(result[:, 0], expected[:, 0], atol=1e-6)
         np.testing.assert_allclose(result[:, 2] - result[:, 1], expected[:, 2] - expected[:, 1], rtol=0.2)
-        print(f"{view}, 10M rows, 10k documents: {ours:.2f} s, {theirs / ours:.2f}x scipy's {theirs:.2f} s")
+        print(
+            f"{view}, 10M rows, 10k documents, from {'sums' if is_summed else 'rows'}: {ours:.2f} s, "
+            f"{theirs / ours:.2f}x scipy's {theirs:.2f} s"
+        )
 
 
 def many_runs(store):
@@ -158,13 +172,19 @@ def full_trace(store):
         file["bytes"] for file in store.named("runs", "full")["files"].values() if file["table"] == "trace"
     )
     print(f"{size / 1e9:.2f} GB of trace")
+    summed(store, "full")
+    answers = []
     for query, expected in {
         "select count(loss) as n, avg(r) from trace where step = 1000": 5 * 72 * 409 * 5,
-        "select count(distinct step) as n, avg(loss) from trace where r = 20": 2000,
+        "select count(distinct step) as n, avg(loss) as loss from trace where r = 20": 2000,
+        "select count(distinct step) as n, weighted_avg(loss, n) as loss from trace_by_frequency "
+        "where r = 20": 2000,
     }.items():
         seconds, peak, said = process(GRAMGAP, "sql", query, "--format", "json", "--warehouse", store.root)
-        assert json.loads(said)[0]["n"] == expected
-        print(f"{query}: {seconds:.1f} s, {peak:.0f} MB")
+        answers += json.loads(said)
+        assert answers[-1]["n"] == expected
+        print(f"{query}: {seconds:.2f} s, {peak:.0f} MB")
+    np.testing.assert_allclose(answers[-1]["loss"], answers[-2]["loss"], rtol=1e-9)
     seconds, _, path = process(GRAMGAP, "report", "full", "--warehouse", store.root)
     print(f"gramgap report: {seconds:.1f} s, a page of {Path(path).stat().st_size / 1e6:.2f} MB")
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 POOLS = 2003
+RESAMPLING = {"mix32", "replicate_means"}  # functions that are written in numpy
 
 
 @cache
@@ -50,14 +51,14 @@ class Database:
         self.catalog = Catalog(warehouse, runs, order, keep_leaked)
         self._sources = Sources(self.catalog).by_name()
         self._definitions = definitions() | bin_definitions(bins)
+        self._seed = int(seed)
         self._created: set[str] = set()
         self._kept: set[str] = set()
         self._spill = tempfile.TemporaryDirectory(prefix="gramgap-")
         self.connection = connect(python_enable_replacements=False, temp_directory=self._spill.name)
         self.connection.execute(
             "set parquet_metadata_cache = true;"
-            f"set variable seed = {int(seed) % 2**32}; set variable pools = {POOLS};"
-            f"set variable keep_leaked = {bool(keep_leaked)}"
+            f"set variable pools = {POOLS}; set variable keep_leaked = {bool(keep_leaked)}"
         )
 
     def frame(
@@ -94,11 +95,11 @@ class Database:
             self.frame(f"create table kept_{view} as from {view}")
             self.connection.execute(f"create or replace view {view} as from kept_{view}")
 
-    def export(self, view: str, path: Path) -> int:
-        """Write a view as one Parquet file, which may be larger than memory. Gives its number of rows."""
-        self.frame(f"describe {view}")
+    def export(self, query: str, path: Path) -> int:
+        """Write its rows as one Parquet file, which may be larger than memory. Gives their number."""
+        self.frame(f"describe {query}")
         try:
-            copy = f"copy (from {view}) to {literal(str(path))} (format parquet, compression zstd)"
+            copy = f"copy ({query}) to {literal(str(path))} (format parquet, compression zstd)"
             return self.connection.execute(copy).fetchall()[0][0]
         except duckdb.Error as error:
             raise GramgapError(self._explain(error)) from error
@@ -120,6 +121,11 @@ class Database:
                 self._created.add(name)
                 self._create(names_used(self._definitions[name]))
                 self.connection.execute(self._definitions[name])
+            elif name in RESAMPLING:
+                from .resampling import create_functions  # a query without intervals loads no numpy
+
+                create_functions(self.connection, self._seed, POOLS)
+                self._created |= RESAMPLING
 
     def _create_source(self, name: str, source: TableSource) -> None:
         rows = sorted(source.rows(), key=lambda row: row.get("layout", ()))
@@ -135,7 +141,7 @@ class Database:
             select = f"select * exclude (file) from {name}_facts"
         elif not rows:
             empty = ", ".join(f"null::{type} as {column}" for column, type in source.columns.items())
-            select = f"select {', '.join(source.facts)}, {empty} from {name}_facts"
+            select = f"select {', '.join(source.facts)}, {empty} from {name}_facts where false"
         else:
             layouts = dict.fromkeys(row.get("layout", ()) for row in rows)
             select = " union all ".join(_scan(name, source, rows, layout) for layout in layouts)

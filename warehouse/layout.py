@@ -4,6 +4,7 @@ from .files import fingerprint
 
 TARGETS, TRIALS, OWN_TOKENS = "targets.parquet", "trials.parquet", "tokens.npy"
 FREQUENCIES, MATCHES, SCORES = "frequencies.parquet", "matches.parquet", "scores.parquet"
+SUMS = "sums.parquet"
 TOKENIZER, VOCABULARY = "tokenizer.json", "vocabulary.parquet"
 
 

@@ -36,6 +36,16 @@ SCHEMAS: dict[str, dict[str, str]] = {
     # Scores. The manifest gives each file's sample, and an audit's gives its condition.
     "scores": {"step": "int32", "idx": "int64", "loss": "float"},
     "trace": {"step": "int32", "idx": "int64", "rounded_loss": "int32"},
+    # What a large run's scores and trace add up to, so that a gap need not read them. `total` is in ticks.
+    "unit_sums": {
+        "step": "int32",
+        "split": "string",
+        "unit": "int64",
+        "r": "int64",
+        "total": "int64",
+        "n": "int64",
+    },
+    "trace_sums": {"step": "int32", "split": "string", "r": "int64", "total": "int64", "n": "int64"},
     "guesses": {"step": "int32", "idx": "int64", "guessed": "bool"},
     "steps": {
         "step": "int32",

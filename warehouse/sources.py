@@ -15,6 +15,7 @@ from .layout import (
     MATCHES,
     OWN_TOKENS,
     SCORES,
+    SUMS,
     TARGETS,
     TOKENIZER,
     TRIALS,
@@ -27,6 +28,7 @@ from .outdated import has_old_probe
 from .relations import BUDGETS, retrains_of, rivals_named, with_controls, with_related
 from .schemas import ADDED_IN_FORMAT_2, SCHEMAS
 from .store import Artefact, Warehouse
+from .sums import SUMS_OF, stored_sums
 
 
 def _strings(names: str) -> dict[str, str]:
@@ -115,6 +117,10 @@ class Sources:
             stored[table] = TableSource(SCORED, partial(self._run_files, table), SCHEMAS[table])
         for table in "steps", "injections", "occupancy", "readouts":
             stored[table] = TableSource(_strings("run"), partial(self._run_files, table), SCHEMAS[table])
+        for table, sums in SUMS_OF.items():
+            stored[sums] = TableSource(_strings("run"), partial(self._sum_files, table), SCHEMAS[sums])
+            unsummed = partial(self._unsummed_files, table)
+            stored[f"unsummed_{table}"] = TableSource(SCORED, unsummed, SCHEMAS[table])
         return stored
 
     def _wider_rows(
@@ -190,6 +196,15 @@ class Sources:
         for name, run, file, entry in self.catalog.entries():
             if entry["table"] == table:
                 yield {"path": run.path(file), "run": name, **self._scored(run, entry.get("sample"))}
+
+    def _sum_files(self, table: str) -> Iterator[Row]:
+        for name, run in self.catalog.runs.items():
+            if sums := stored_sums(self.catalog, run, table):
+                yield {"path": sums.path(SUMS), "run": name}
+
+    def _unsummed_files(self, table: str) -> Iterator[Row]:
+        summed = {row["run"] for row in self._sum_files(table)}
+        return (row for row in self._run_files(table) if row["run"] not in summed)
 
     def _baseline_files(self) -> Iterator[Row]:
         """Each run's count baseline, under the run's own name."""

@@ -21,7 +21,16 @@ LONGEST_NAME = 200  # bytes
 ID, NAME = re.compile(r"[0-9a-f]{20}"), re.compile(r"\w[\w.,=+@ -]*")
 
 Kind = Literal[
-    "corpora", "vocabularies", "counts", "samples", "frequencies", "matches", "baselines", "runs", "audits"
+    "corpora",
+    "vocabularies",
+    "counts",
+    "samples",
+    "frequencies",
+    "matches",
+    "baselines",
+    "runs",
+    "audits",
+    "sums",
 ]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 NamedKind = Literal["corpora", "runs"]

@@ -23,6 +23,7 @@ MAKERS: dict[Kind, str] = {
     "baselines": "`gramgap reanalyze`",
     "runs": "the command that made it",
     "audits": "`gramgap audit`",
+    "sums": "`gramgap reanalyze`",
 }
 
 

@@ -109,7 +109,7 @@ def _write_views(database: Database, folder: Path) -> list[str]:
     with progress.bar("tables", len(VIEWS)) as update:
         for number, view in enumerate(VIEWS):
             update(number, view)
-            if database.export(view, path := folder / f"{view}.parquet"):
+            if database.export(f"from {view}", path := folder / f"{view}.parquet"):
                 written.append(view)
             else:
                 path.unlink()

@@ -17,7 +17,7 @@ from ...warehouse.jobs import Jobs
 from ...warehouse.relations import with_controls, with_related
 from ...warehouse.store import Warehouse, WarehouseLike, package_version
 from ...warehouse.vocabulary import store_vocabulary
-from ..studies.analysis import analyse_run, match_run
+from ..studies.analysis import analyse_run, match_run, sum_run
 from ..studies.graph import IN_PROCESS, Runner, Step
 from ..studies.jobs import MEMORY, jobs_within, shown
 from ..studies.reports import report, report_name
@@ -108,6 +108,9 @@ def _add_missing(catalog: Catalog, reported: Sequence[str], jobs: Jobs) -> None:
             analyse_run(warehouse, name, jobs, named=True)
         elif catalog.order(run):
             match_run(warehouse, name, jobs)
+    for name, run in catalog.runs.items():
+        if order := catalog.order(run):
+            sum_run(warehouse, name, jobs, order)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
-"""What the corpus already knows of a stored run's targets: their matches, and the count baseline."""
+"""What is worked out from a stored run: its targets' matches, the count baseline, and sums of its losses."""
 
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...warehouse.baseline import add_baseline
@@ -8,9 +10,11 @@ from ...warehouse.catalog import Catalog
 from ...warehouse.corpus import Corpus
 from ...warehouse.derived import of_blocks
 from ...warehouse.jobs import HERE, Jobs
+from ...warehouse.layout import SUMS
 from ...warehouse.matching.storing import store_matches
 from ...warehouse.relations import baseline_of
 from ...warehouse.store import Warehouse
+from ...warehouse.sums import sums_id, tables_to_sum
 from .. import progress
 from .jobs import shown
 
@@ -43,3 +47,19 @@ def analyse_run(
         add_baseline(warehouse, name, text, shown(jobs, "5-grams"))
     if named or baseline_of(warehouse, name):
         name_baseline(warehouse, name)
+
+
+def sum_run(warehouse: Warehouse, name: str, jobs: Jobs = HERE, order: int | None = None) -> None:
+    """Store the sums of a large run that is finished and matched, unless that is done."""
+    catalog = Catalog(warehouse, [name], order)
+    run = catalog.runs[name]
+
+    def write(table: str, folder: Path) -> dict[str, Any]:
+        from ...queries.summing import write_sums  # training alone needs no DuckDB
+
+        with progress.bar(f"sum {table}"):
+            write_sums(warehouse, name, order, table, jobs.budget, folder / SUMS)
+        return {"run": run.id, "table": table, "order": catalog.order(run)}
+
+    for table in tables_to_sum(run):
+        warehouse.build("sums", sums_id(catalog, run, table), partial(write, table), [run])

@@ -8,7 +8,7 @@ from functools import partial
 from ...warehouse.jobs import Jobs
 from ...warehouse.store import Warehouse
 from ..sweep import Member
-from .analysis import analyse_run
+from .analysis import analyse_run, sum_run
 from .failures import Failures
 from .graph import Runner, Step, retried
 from .search import Search
@@ -86,7 +86,7 @@ class Study:
             name: Step(
                 "probe",
                 name,
-                partial(analyse_run, self.warehouse, name, jobs, self.rivals, runs[0].plan.data),
+                partial(_probe, self.warehouse, name, runs, jobs, self.rivals),
                 needs=[trains[run.name] for run in runs],
             )
             for name, runs in planned.items()
@@ -125,3 +125,10 @@ class Study:
         for name, step in last.items():
             with failures.noting(name):
                 outcomes[step]()
+
+
+def _probe(warehouse: Warehouse, name: str, runs: Sequence[Named], jobs: Jobs, with_rivals: bool) -> None:
+    analyse_run(warehouse, name, jobs, with_rivals, runs[0].plan.data)
+    if with_rivals:  # `api.train` has none, and runs where there is no DuckDB
+        for run in runs:
+            sum_run(warehouse, run.name, jobs)

@@ -72,7 +72,7 @@ def _longest_matches(reader: Reader, step: int) -> list[dict[str, Any]]:
         where run = ? and step = ? and split = 'val' and leaked and match > 0
             and sample in (select sample from stored_samples where origin != 'train')
         qualify row_number() over (partition by part order by match desc, place) = 1
-        order by mix32([(part & 4294967295)::ubigint]) limit ?
+        order by mix32(part) limit ?
         """,
         [reader.run, step, EXAMPLES],
     )

@@ -327,7 +327,9 @@ def nudging(self, *arguments, probe=Measurer._probe):
 
 
 def from_the_trace(definitions=database.definitions):
-    return definitions() | {"counted_losses": "create view counted_losses as select * from trace"}
+    return definitions() | {
+        "unit_sums": "create view unit_sums as select *, loss as total, 1 as n from trace"
+    }
 
 
 def over_documents_alone(definitions=database.definitions):

@@ -166,7 +166,7 @@ def test_the_baseline_of_blocks_counts_just_the_blocks(store):
 def test_the_mixture_is_fitted_on_one_half_and_scored_on_the_other(store):
     api.train_with_control(small(train__epochs=12), "a")
     rows = api.sql("from beside_counts where run = 'a' qualify step = max(step) over ()")
-    half = api.sql("select unit, mix32([(unit & 4294967295)::ubigint])[1] % 2 as half from losses").unique()
+    half = api.sql("select unit, mix32(unit) % 2 as half from losses").unique()
     halves = rows.join(half, "unit").partition_by("half")
     weights = np.linspace(0, 1, 1001)[:, None]
 

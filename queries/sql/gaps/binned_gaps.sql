@@ -1,8 +1,8 @@
--- One row per run, probe step and bin of r, from a table like `losses`. Shares are of a split's summed loss.
-create macro binned_gaps(scored) as table
+-- One row per run, probe step and bin of r, from a table like `unit_sums`. Shares are of a split's summed loss.
+create macro binned_gaps(summed) as table
 with units as (
-    select run, step, bin_of(r) as grp, split, unit, sum(ticks(loss)) as total, count(*) as n
-    from query_table(scored)
+    select run, step, bin_of(r) as grp, split, unit, sum(total) as total, sum(n) as n
+    from query_table(summed)
     group by run, step, grp, split, unit
 )
 

@@ -1,8 +1,8 @@
--- One row per run, probe step and exact r, from a table like `losses`.
-create macro exact_gaps(scored) as table
+-- One row per run, probe step and exact r, from a table like `unit_sums`.
+create macro exact_gaps(summed) as table
 with units as (
-    select run, step, r, split, unit, sum(ticks(loss)) as total, count(*) as n
-    from query_table(scored)
+    select run, step, r, split, unit, sum(total) as total, sum(n) as n
+    from query_table(summed)
     group by run, step, r, split, unit
 )
 

@@ -2,10 +2,9 @@
 -- over seeds and documents.
 create view gap_over_seeds as
 with by_bin as (
-    select design, run, step, bin_of(r) as bin_number, split, unit, sum(ticks(loss)) as total, count(*) as n
-    from related_scores
+    select design, run, step, bin_of(r) as bin_number, split, unit, sum(total) as total, sum(n) as n
+    from clean_sums(related_unit_sums, related_unsummed_scores, related_frequencies, related_matches)
     join designs using (run)
-    join clean(related_frequencies, related_matches) using (sample, idx)
     where is_counted and design_in_view
     group by design, run, step, bin_number, split, unit
 ),

@@ -1,9 +1,10 @@
 -- One row per run and probe step: the gap over all clean targets.
 create view gap_overall as
-with units as (
-    select run, step, 0 as grp, split, unit, sum(ticks(loss)) as total, count(*) as n
-    from stored_scores
-    join clean(stored_targets, stored_matches) using (sample, idx)
+with uncounted as (select sample, idx, unit, null::bigint as r from stored_targets),  -- a curriculum has no r
+
+units as (
+    select run, step, 0 as grp, split, unit, sum(total) as total, sum(n) as n
+    from clean_sums(stored_unit_sums, stored_unsummed_scores, uncounted, stored_matches)
     group by run, step, split, unit
 )
 

@@ -1,4 +1,4 @@
 -- One row per unit of a table like `stored_targets`. What is chosen on one `half` is scored on the other.
 create macro halves(halved) as table
-select unit, mix32([(unit & 4294967295)::ubigint])[1] % 2 as half
+select unit, mix32(unit) % 2 as half
 from (select distinct unit from query_table(halved))
