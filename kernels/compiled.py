@@ -1,19 +1,24 @@
-"""How kernels are compiled and spread over cores.
+"""How kernels are compiled. They release the GIL, so that threads can share their work."""
 
-Kernels release the GIL and run on ordinary threads: numba's own pool resets torch's thread count.
-"""
-
-import os
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import Any, cast
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Int = int | np.integer  # a kernel is compiled once for each type, so callers inside one widen theirs
+
+
+class _QuickCache(FunctionCache):
+    """numba's own readies its compiler before it loads anything, which takes half a second with scipy."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
 
 
 def kernel[F: Callable[..., Any]](**options: Any) -> Callable[[F], F]:
@@ -22,30 +27,7 @@ def kernel[F: Callable[..., Any]](**options: Any) -> Callable[[F], F]:
     def compile(function: F) -> F:
         compiled: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
         with suppress(RuntimeError):  # where no cache folder is writable, each process compiles anew
-            compiled.enable_caching()
+            compiled._cache = _QuickCache(function)
         return cast(F, compiled)
 
     return compile
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def on_all_cores[T](work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
-    pool = ThreadPoolExecutor(cores())
-    try:
-        results = [_started(pool, partial(work, item)) for item in items]
-        return [result() for result in results]
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def _started[T](pool: ThreadPoolExecutor, job: Callable[[], T]) -> Callable[[], T]:
-    """Calling it gives the job's result. While Python exits, pools refuse work, so the caller does it."""
-    try:
-        return pool.submit(job).result
-    except RuntimeError as error:
-        if "shutdown" not in str(error):
-            raise
-        return job

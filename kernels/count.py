@@ -4,14 +4,16 @@ from itertools import pairwise
 
 import numpy as np
 
-from .compiled import cores, kernel, on_all_cores
+from .compiled import kernel
 from .errors import GramgapError
 from .keys import Packing, read_only
 from .limits import MAX_ORDER
 from .lookup import Counts
+from .threads import cores, on_all_cores
 
 DENSE_BITS = 18  # keys this short get a bucket each, and need no sort
 FEW_BITS, MANY_BITS = 12, 16  # of a bucket's number; more buckets than this outgrow the cache
+SMALL = 48  # so few keys are sorted in less time than a call from Python takes
 GROUP = 1 << 18  # keys that a thread takes at a time
 TALLY, LAST_WORDS, PLACES = range(3)  # what `_deal` leaves in the buckets
 
@@ -167,7 +169,8 @@ def _count_narrow(buckets: _Buckets) -> Counts:
 
     def sort(group: tuple[int, int]) -> int:
         edges = starts[group[0] : group[1] + 1]
-        crowded = np.flatnonzero(np.diff(edges) > 1)
+        _sort_small(items, edges)
+        crowded = np.flatnonzero(np.diff(edges) > SMALL)
         for start, stop in zip(edges[crowded].tolist(), edges[crowded + 1].tolist(), strict=True):
             if buckets.packing.words == 1 and 1 << buckets.shift <= 2 * (stop - start):
                 _sort_by_tally(items[start:stop], buckets.shift)
@@ -184,6 +187,20 @@ def _count_narrow(buckets: _Buckets) -> Counts:
 
     on_all_cores(fill, range(len(groups)))
     return Counts(buckets.packing, keys, r)
+
+
+@kernel()
+def _sort_small(items: np.ndarray, edges: np.ndarray) -> None:
+    """An insertion sort of each small bucket."""
+    for bucket in range(len(edges) - 1):
+        start, stop = edges[bucket], edges[bucket + 1]
+        if stop - start <= SMALL:
+            for i in range(start + 1, stop):
+                item, place = items[i], i
+                while place > start and items[place - 1] > item:
+                    items[place] = items[place - 1]
+                    place -= 1
+                items[place] = item
 
 
 @kernel()

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .compiled import kernel, on_all_cores
+from .compiled import kernel
 from .keys import Packing, read_only
+from .threads import on_all_cores
 
 LANES = 64  # searches that advance in step, so that their cache misses overlap
 BATCH = 1 << 20  # places for one thread

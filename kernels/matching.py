@@ -7,8 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from .automaton import BEST, LONGEST, Automaton, TextBlock, add_found
-from .compiled import cores, on_all_cores
 from .sieve import STRIDE, sift
+from .threads import cores, on_all_cores
 
 BORDER = -1  # stands before and after each document, so that a whole one is a run too
 COPIED = 2 * STRIDE  # a run this long, found in another train document, is copied text

@@ -67,7 +67,7 @@ def _found(*patterns: str) -> str:
 _language_model = _found(
     "models/*.py", "models/backbones/*.py", "models/memories/*.py", "kernels/rows.py", "kernels/softmax.py"
 )
-LANGUAGE_MODEL = Code(2, "bc72b6a064ee", _language_model)
+LANGUAGE_MODEL = Code(2, "61363a69f555", _language_model)
 CURRICULUM = Code(
     1, "63154d285997", _found("models/curriculum/*.py", "models/networks/*.py", "models/muon.py")
 )

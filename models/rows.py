@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..kernels.compiled import on_all_cores
 from ..kernels.errors import require
+from ..kernels.threads import on_all_cores
 from .hashing import mix
 from .sections import MemorySettings, within
 from .sparse_gradients import takes_sparse_gradient

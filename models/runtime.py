@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from ..kernels.arithmetic import divide_up
-from ..kernels.compiled import cores
 from ..kernels.errors import GramgapError
+from ..kernels.threads import cores
 from .settings import Train
 
 MOST_LANES = 8  # more would queue for the GIL

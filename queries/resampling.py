@@ -10,6 +10,8 @@ import numpy as np
 import pyarrow as pa
 from duckdb.func import PythonUDFType
 
+from ..warehouse.arrays import as_arrow, as_numpy
+
 REPLICATES = 1000
 # The cumulative chances of a Poisson(1) draw, times 2^32.
 POISSON = 1580030169, 3160060337, 3950075422, 4213413783, 4279248374, 4292415292, 4294609778, 4294923276
@@ -48,10 +50,10 @@ def replicate_means(seed: int, pools: int, is_val: pa.ChunkedArray, sums: pa.Chu
 
     Totals are whole numbers of ticks, so each product is exact in any order.
     """
-    sides = np.from_dlpack(is_val.combine_chunks())
+    sides = as_numpy(is_val)
     lists = sums.combine_chunks()
-    pool, total, n = map(np.from_dlpack, lists.values.flatten())
-    row = np.repeat(np.arange(len(lists)), np.diff(np.from_dlpack(lists.offsets)))
+    pool, total, n = map(as_numpy, lists.values.flatten())
+    row = np.repeat(np.arange(len(lists)), np.diff(as_numpy(lists.offsets)))
     used, column = np.unique(pool, return_inverse=True)
     dense = np.zeros((2, len(lists), len(used)))
     dense[:, row, column] = total, n
@@ -64,15 +66,8 @@ def replicate_means(seed: int, pools: int, is_val: pa.ChunkedArray, sums: pa.Chu
         with np.errstate(invalid="ignore"):  # a replicate that drew nothing has no mean
             means[sides == side] = totals / sizes
     starts = np.arange(len(lists) + 1, dtype=np.int32) * REPLICATES
-    return pa.ListArray.from_arrays(_as_arrow(starts), _as_arrow(means.ravel()))
+    return pa.ListArray.from_arrays(as_arrow(starts), as_arrow(means.ravel(), ~np.isnan(means.ravel())))
 
 
 def _mixed(numbers: pa.ChunkedArray) -> pa.Array:
-    return _as_arrow(mix32(np.from_dlpack(numbers.combine_chunks())))
-
-
-def _as_arrow(values: np.ndarray) -> pa.Array:
-    """With NaN as null. `pa.array`, like `to_numpy`, would first spend half a second importing pandas."""
-    is_valid = np.packbits(~np.isnan(values), bitorder="little")
-    buffers = [pa.py_buffer(is_valid), pa.py_buffer(values)]
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+    return as_arrow(mix32(as_numpy(numbers)))

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.compiled import on_all_cores
 from ..kernels.errors import GramgapError
 from ..kernels.keys import Packing
-from ..kernels.lookup import Counts, search
+from ..kernels.lookup import BATCH, Counts, search
+from ..kernels.threads import on_all_cores
 from .corpus import Corpus
 from .files import fingerprint
 from .jobs import HERE, Jobs
@@ -69,17 +69,23 @@ class StoredCounts:
     def r_of(self, wanted: np.ndarray, known: np.ndarray) -> np.ndarray:
         """The same, of what `Packing.pack` gives."""
         firsts = read_partition(self.artefact.path(INDEX), self.packing).keys
-        # Group 0 is for keys that are in none. Small integers sort in linear time.
-        groups = ((search(firsts, wanted) + 1) * known).astype(np.min_scalar_type(len(firsts)))
-        by_group = np.argsort(groups, kind="stable")
-        ends = np.cumsum(np.bincount(groups))
         r = np.zeros(len(wanted), np.int64)
 
-        def fill(number: int) -> None:
-            ours = by_group[ends[number] : ends[number + 1]]
-            r[ours] = self._read(number).r_of(wanted.take(ours, axis=0))
+        def deal(start: int) -> list[np.ndarray]:
+            """A batch's indices, by the row group that may hold their key."""
+            batch = slice(start, start + BATCH)
+            groups = (search(firsts, wanted[batch]) + 1) * known[batch]  # 0 is for keys that are in none
+            ends = np.cumsum(np.bincount(groups, minlength=len(firsts) + 1))
+            small = groups.astype(np.min_scalar_type(len(firsts)))  # these sort in linear time
+            return np.split(start + np.argsort(small, kind="stable"), ends[:-1])[1:]
 
-        on_all_cores(fill, np.flatnonzero(np.diff(ends)))
+        def fill(group: int) -> None:
+            ours = np.concatenate([batch[group] for batch in batches])
+            if len(ours):
+                r[ours] = self._read(group).r_of(wanted.take(ours, axis=0))
+
+        batches = on_all_cores(deal, range(0, max(len(wanted), 1), BATCH))
+        on_all_cores(fill, range(len(firsts)))
         return r
 
 

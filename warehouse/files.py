@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..kernels.errors import GramgapError
+from ..kernels.threads import on_all_cores
 
 
 def fingerprint(*inputs: Any) -> str:
@@ -38,8 +39,8 @@ def sync(path: Path) -> None:
 
 def seal(path: Path) -> dict[str, Any]:
     """Make a written file durable and return its entry for a manifest."""
-    sync(path)
-    return {"bytes": path.stat().st_size, "sha256": checksum(path)}
+    _, sha256 = on_all_cores(lambda work: work(path), [sync, checksum])  # one waits, and the other reads
+    return {"bytes": path.stat().st_size, "sha256": sha256}
 
 
 @contextmanager

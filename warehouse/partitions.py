@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..kernels.keys import Packing
 from ..kernels.lookup import Counts
+from .arrays import as_arrow, as_numpy
 from .files import replacing
 
 ROW_GROUP = 1 << 17  # the least that a lookup reads
@@ -34,7 +34,7 @@ def write_partition(path: Path, counts: Counts) -> Partition:
         for start in range(0, len(counts), ROW_GROUP):
             rows = counts[start : start + ROW_GROUP]
             columns = [*counts.packing.to_columns(rows.keys), rows.r]
-            writer.write_table(pa.table(columns, schema=schema))
+            writer.write_table(pa.Table.from_arrays(list(map(as_arrow, columns)), schema=schema))
     firsts = Counts.joined(counts.packing, [counts[::ROW_GROUP]])  # a copy, which keeps no partition alive
     return Partition(path.name, len(counts), int(counts.r.sum()), firsts)
 
@@ -43,5 +43,5 @@ def read_partition(path: Path, packing: Packing, row_group: int | None = None) -
     with pq.ParquetFile(path) as file:
         groups = range(file.num_row_groups) if row_group is None else [row_group]
         table = file.read_row_groups(groups, use_threads=False)
-    *columns, r = (np.asarray(column) for column in table.columns)
+    *columns, r = map(as_numpy, table.columns)
     return Counts(packing, packing.from_columns(columns), r)

@@ -19,8 +19,8 @@ import pyarrow.parquet as pq
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
-from ..kernels.compiled import on_all_cores
 from ..kernels.errors import GramgapError
+from ..kernels.threads import on_all_cores
 from .corpus import Corpus
 from .files import checksum, fingerprint, link_or_copy, seal, write_manifest
 from .layout import writer_lock

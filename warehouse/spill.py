@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..kernels.compiled import on_all_cores
 from ..kernels.count import backward, bytes_per_token, count, window
 from ..kernels.keys import Packing
 from ..kernels.lookup import Counts, search
 from ..kernels.merge import merge
+from ..kernels.threads import on_all_cores
+from .arrays import as_numpy
 from .corpus import Corpus, documents_file, token_dtype, tokens_file
 from .files import replacing
 from .jobs import Jobs
@@ -107,7 +109,8 @@ def _write_borders(path: Path, corpus: Corpus) -> int:
     total = 0
     with pq.ParquetFile(corpus.artefact.path(documents_file("train"))) as documents, path.open("wb") as file:
         for batch in documents.iter_batches(columns=["length", "continues"], use_threads=False):
-            lengths, continues = (column.to_numpy(zero_copy_only=False) for column in batch.columns)
+            lengths = as_numpy(batch["length"])
+            continues = as_numpy(batch["continues"].cast(pa.uint8())).view(bool)
             starts = (total + np.cumsum(lengths) - lengths)[~continues]
             file.write(starts[np.diff(starts, prepend=-1) > 0].data)
             total += lengths.sum()

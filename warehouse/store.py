@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from ..kernels.errors import GramgapError
+from ..kernels.threads import on_all_cores
 from .files import damaged, read_json, seal, sync, write_json, write_manifest
 
 FORMAT = 5
@@ -149,12 +150,13 @@ class Warehouse:
         return self.get(kind, id)
 
     def _publish(self, kind: Kind, id: str, draft: Path, facts: dict, needs: Sequence[Artefact]) -> None:
+        names = sorted(path.name for path in draft.iterdir())
         manifest = {
             **facts,
             "version": package_version(),
             "format": FORMAT,
             "needs": [[need.kind, need.id] for need in needs],
-            "files": {path.name: seal(path) for path in sorted(draft.iterdir())},
+            "files": dict(zip(names, on_all_cores(lambda name: seal(draft / name), names), strict=True)),
         }
         write_manifest(draft / MANIFEST, manifest)
         folder = self.folder(kind, id)

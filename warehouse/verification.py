@@ -6,8 +6,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from ..kernels.compiled import on_all_cores
 from ..kernels.errors import GramgapError
+from ..kernels.threads import on_all_cores
 from .files import checksum, manifest_seal, read_json
 from .layout import frequencies_id, matches_id
 from .relations import probes_of

@@ -3,9 +3,8 @@
 from ...kernels.errors import require
 from ...queries.database import Database
 from ...queries.findings.curriculum import curriculum_finding
-from ...queries.findings.run import Finding, finding_of
+from ...queries.findings.run import Finding, finding_of, with_caveat
 from ...queries.findings.standings import Standings
-from ...queries.leaks import leak_caveat
 from ...warehouse.relations import with_controls, with_retrains
 from ...warehouse.store import Warehouse, WarehouseLike
 
@@ -23,5 +22,4 @@ def finding(*runs: str, keep_leaked: bool = False, warehouse: WarehouseLike = No
     if len(runs) == 1:
         database.keep("gap_intervals")
     found = finding_of(database, runs[0]) if len(runs) == 1 else Standings(database, runs).finding()
-    found.remarks.extend(filter(None, [leak_caveat(runs[0], catalog.leaks(catalog.runs[runs[0]]))]))
-    return found
+    return with_caveat(found, database, runs[0])

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...models.changes import changes
 from ...models.model import LanguageModel
@@ -25,6 +24,9 @@ from ..studies.training.rivals import of_equal_parameters
 from ..studies.training.stored import stored_plan
 from ..sweep import Member
 
+if TYPE_CHECKING:
+    from ..studies.reports import Report
+
 
 def run(
     settings: Settings,
@@ -37,7 +39,7 @@ def run(
     keep_leaked: bool = False,
     runner: Runner = IN_PROCESS,
     warehouse: WarehouseLike = None,
-) -> Path:
+) -> "Report":
     """What `gramgap run` does. Returns the report's path.
 
     `against` names rivals of equal `params`, `flops` or `time`. `control` is a stored run, to take the

@@ -40,7 +40,7 @@ def curriculum(
     settings = api.configure_curriculum(preset, parse_pairs(set), file=config)
     store = Warehouse(warehouse)
     name = check_name(api.curriculum_name(settings) if name is None else name)
-    with progress.shown(), prefect_server():
+    with progress.shown(), prefect_server(trains=True):
 
         def concluded(report: Path) -> Conclusion:
             ladder = api.sql(OVER_SEEDS, runs=with_retrains(store, [name]), warehouse=store)

@@ -105,4 +105,5 @@ def score(
             warehouse=warehouse,
         )
         path = api.report(name, keep_leaked=keep_leaked, warehouse=warehouse)
-    conclude_with(api.finding(name, keep_leaked=keep_leaked, warehouse=warehouse), path)
+    assert path.finding
+    conclude_with(path.finding, path)

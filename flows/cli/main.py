@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 
 import typer
@@ -58,8 +59,10 @@ def main() -> None:
 
 def _skip_tidying() -> None:
     """Freeing the libraries' objects at the end takes up to a second."""
-    if "triton" not in sys.modules:  # which would list each of its own as a leak, under the result
-        gc.freeze()
+    gc.freeze()
+    # All has been said. Some libraries, such as triton, would now list each of their objects as a leak.
+    sys.stderr.flush()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
 
 
 def _fail(message: str) -> None:

@@ -26,6 +26,7 @@ lazy from ..config import parse_pairs
 lazy from ..orchestration.conclusions import Conclusion
 lazy from ..orchestration.runner import run_as_flow
 lazy from ..orchestration.server import prefect_server
+lazy from ..studies.reports import Report
 lazy from ..studies.training.estimate import Estimate
 
 PresetOption = Annotated[
@@ -93,7 +94,7 @@ def run(
             print("\nThe rival params:")
             _print_estimate(dense)
         return
-    with progress.shown(), prefect_server(meanwhile=settings):
+    with progress.shown(), prefect_server(meanwhile=settings, trains=True):
         name = name or api.default_name(settings())
         study = partial(
             api.run,
@@ -106,10 +107,10 @@ def run(
             keep_leaked=keep_leaked,
         )
 
-        def concluded(report: Path) -> Conclusion:
-            finding = api.finding(name, keep_leaked=keep_leaked, warehouse=root)
+        def concluded(report: Report) -> Conclusion:
+            assert report.finding
             headline = api.headline(name, keep_leaked=keep_leaked, warehouse=root)
-            return Conclusion({name: finding}, headline, [report])
+            return Conclusion({name: report.finding}, headline, [report])
 
         path, conclusion = run_as_flow("frequency-study", name, study, concluded, root, scheduler)
     conclude_with(conclusion.findings[name], path)
@@ -129,7 +130,7 @@ def sweep(
     plan = api.read_sweep(file, changes_from(set, corpus), name)
     store = Warehouse(warehouse)
     store.root.mkdir(parents=True, exist_ok=True)
-    with progress.shown(), prefect_server():
+    with progress.shown(), prefect_server(trains=True):
 
         def concluded(result: SweepResult) -> Conclusion:
             if result.report is None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 from ...kernels.errors import GramgapError, first_line
@@ -13,6 +14,8 @@ from .environment import API_URL, past_proxies, variables
 from .own_server import OwnServer, own_server
 
 START_SECONDS = 180
+FOR_TRAINING = "torch._dynamo", "gramgap.flows.studies.reports"  # torch's optimisers import the first
+FOR_ANY_FLOW = "prefect.flow_engine", "prefect.task_engine", "gramgap.flows.orchestration.runner"
 
 
 @dataclass(frozen=True)
@@ -31,11 +34,12 @@ in_use: ContextVar[Server | None] = ContextVar("in_use", default=None)  # a sche
 
 @contextmanager
 def prefect_server(
-    scheduler: bool = False, meanwhile: Callable[[], object] = lambda: None
+    scheduler: bool = False, meanwhile: Callable[[], object] = lambda: None, trains: bool = False
 ) -> Iterator[Server]:
     """`scheduler` adds the UI and the service that fires scheduled runs.
 
     `meanwhile` runs while the server starts: checks that should fail before a flow run exists.
+    The libraries that the flow will need are loaded in that time too; more of them if it `trains`.
     """
     connection.start_afresh()
     theirs = _users_settings()
@@ -53,6 +57,8 @@ def prefect_server(
         with progress.bar("reach Prefect"):
             from prefect import settings
 
+            for module in [*FOR_TRAINING, *FOR_ANY_FLOW] if trains else FOR_ANY_FLOW:
+                import_module(module)
             stack.enter_context(
                 settings.temporary_settings({getattr(settings, key): value for key, value in address.items()})
             )

@@ -9,6 +9,7 @@ from typing import Any
 from altair.utils.schemapi import debug_mode
 
 from ...kernels.errors import require
+from ...queries.findings.run import Finding
 from ...queries.report.compose import compose
 from ...queries.report.html import as_html
 from ...queries.report.pictures import pictures
@@ -21,6 +22,8 @@ SUFFIXES = ".html", ".htm"
 
 class Report(type(Path())):
     """The path of a report. Jupyter shows the report itself."""
+
+    finding: Finding | None = None  # of a report on one run, so that a command need not work it out again
 
     def _repr_html_(self) -> str | None:
         if self.suffix.lower() not in SUFFIXES:  # as for its `parent`, which is of this class too
@@ -45,7 +48,7 @@ def report(
     notices: Sequence[str] = (),
     keep_leaked: bool = False,
     warehouse: WarehouseLike = None,
-) -> Path:
+) -> Report:
     """One HTML file for a run, or a comparison of several. Returns its path, which Jupyter shows inline.
 
     `beside` names a run whose norms are shown as background; `labels` names runs' series; `step` is the
@@ -72,6 +75,7 @@ def report(
         )
         page.notices += notices
         path = Report(out or warehouse.report_path(report_name(page.name, order, bins, keep_leaked)))
+        path.finding = page.finding
         with replacing(path) as draft:
             draft.write_text(as_html(page, package_version()), encoding="utf-8")
     if figures:

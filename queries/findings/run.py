@@ -1,13 +1,13 @@
 """One run's finding: a few sentences that a paper could quote, and the remarks that go with them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import exp
 
 import polars as pl
 
 from ...warehouse.derived import budget_notice
 from ..database import Database
-from ..leaks import leak_finding
+from ..leaks import leak_caveat, leak_finding
 from ..wording import listed, ratio
 from .frequency import gap_finding, harm_and_memorising
 from .verdict import Verdict
@@ -49,6 +49,12 @@ def finding_of(database: Database, run: str) -> Finding:
     return Finding(
         list(filter(None, sentences)), list(filter(None, remarks)), table if len(table) else None, advice
     )
+
+
+def with_caveat(finding: Finding, database: Database, run: str) -> Finding:
+    """For where it stands alone. A page has the caveat among its notices."""
+    caveat = leak_caveat(run, database.catalog.leaks(database.catalog.runs[run]))
+    return replace(finding, remarks=[*finding.remarks, caveat]) if caveat else finding
 
 
 def scale(database: Database, name: str) -> str:

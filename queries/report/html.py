@@ -10,6 +10,7 @@ import vl_convert
 from altair.utils.schemapi import debug_mode
 from jinja2 import Environment, FileSystemLoader
 
+from ...warehouse.user_cache import cached_text
 from .figure import Figure
 from .page import Page
 from .parts import cell
@@ -70,4 +71,6 @@ def _rounded(rows: pl.DataFrame) -> pl.DataFrame:
 
 @cache
 def _vega() -> str:
-    return vl_convert.javascript_bundle().replace("</script", r"<\/script")  # type: ignore[call-arg]
+    """Kept outside the warehouse, which may come from a stranger and so must supply no code."""
+    script = cached_text(f"vega-{vl_convert.__version__}.js", vl_convert.javascript_bundle)  # type: ignore
+    return script.replace("</script", r"<\/script")

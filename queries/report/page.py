@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ..findings.run import Finding
 from .figure import Figure, heading
 from .parts import Excerpts, Film, Quotation, Table
 
@@ -24,6 +25,7 @@ class Page:
     title: str
     name: str  # as a file may be called
     labels: Mapping[str, str] = field(default_factory=dict)  # by run: what the user calls its series
+    finding: Finding | None = None  # of the one run that heads it
     findings: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)

@@ -5,7 +5,7 @@ import numpy as np
 from ...kernels.errors import require
 from ..database import Database
 from ..findings.methods import methods_of
-from ..findings.run import finding_of
+from ..findings.run import finding_of, with_caveat
 from ..wording import listed
 from . import facts, training
 from .exact import ExactGaps
@@ -27,6 +27,7 @@ def add_finding(page: Page, database: Database, run: str, control: str | None, h
     remarks = [*filter(None, [finding.advice]), *finding.remarks, *verbatim_finding(database, run, control)]
     page.notices += facts.run_notices(database, run)
     if heads:
+        page.finding = with_caveat(finding, database, run)
         page.findings += finding.sentences
         page.remarks += remarks
     else:

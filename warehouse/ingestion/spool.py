@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
+from ...kernels.threads import cores, on_all_cores
 from ..corpus import token_dtype
 from ..padding import FEWEST_CELLS, RUN
 from ..readers.binary import CHUNK, without
@@ -80,12 +82,16 @@ class Spool:
         runs = edges[1::2] - edges[0::2]
         return int(runs[runs >= RUN].sum()) >= FEWEST_CELLS
 
-    def chunks(self) -> Iterator[tuple[np.ndarray, slice, np.ndarray]]:
-        """Tokens, the documents that they belong to, and how many belong to each."""
+    def chunks(
+        self, start: int = 0, stop: int | None = None
+    ) -> Iterator[tuple[np.ndarray, slice, np.ndarray]]:
+        """Tokens between two places, the documents that they belong to, and how many belong to each."""
         starts = self.starts
+        stop = starts[-1] if stop is None else stop
         with self.path.open("rb") as file:
-            for low in range(0, starts[-1], CHUNK):
-                tokens = np.fromfile(file, self.dtype, min(CHUNK, starts[-1] - low))
+            file.seek(start * self.dtype.itemsize)
+            for low in range(start, stop, CHUNK):
+                tokens = np.fromfile(file, self.dtype, min(CHUNK, stop - low))
                 high = low + len(tokens)
                 first, last = np.searchsorted(starts, [low, high - 1], side="right") - 1
                 yield tokens, slice(first, last + 1), np.diff(starts[first : last + 2].clip(low, high))
@@ -94,8 +100,15 @@ class Spool:
         from ...kernels.documents import extend_hashes
 
         hashes = np.zeros(len(self.lengths), np.uint64)
-        for tokens, documents, lengths in self.chunks():
-            extend_hashes(tokens, lengths, hashes[documents])
+
+        def fill(places: tuple[int, int]) -> None:
+            for tokens, documents, lengths in self.chunks(*places):
+                extend_hashes(tokens, lengths, hashes[documents])
+
+        starts = self.starts
+        even = np.linspace(0, starts[-1], cores() + 1)
+        shares = starts[np.searchsorted(starts, even)]  # no document is in two
+        on_all_cores(fill, pairwise(shares.tolist()))
         return hashes
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 from tokenizers import Tokenizer
 
 from ...kernels.errors import GramgapError
+from ...kernels.threads import one_ahead
 from ..corpus import SPLITS, SplitName, token_dtype, tokens_file, write_documents
 from ..layout import TOKENIZER
 from ..readers.records import Text, Tokens
@@ -110,7 +111,7 @@ class Writer:
         if self.tokenizer is not None and holds_text(documents):
             records = encode(_Only(Text, documents), self.tokenizer, self.separator)
         else:
-            records = _Only(Tokens, documents)
+            records = one_ahead(_Only(Tokens, documents))
 
         def reported() -> Iterator[Tokens]:
             total = 0
@@ -185,11 +186,16 @@ class _Only[R: (Text, Tokens)]:
 
 def _deal(whole: Spool, in_val: np.ndarray, val_path: Path) -> tuple[Spool, Spool]:
     """Move val's documents to their own file, and close the holes that they leave."""
-    with whole.path.open("r+b") as train, val_path.open("wb") as val:
-        for tokens, documents, lengths in whole.chunks():  # reading stays ahead of writing
+
+    def dealt() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for tokens, documents, lengths in whole.chunks():
             leaves = np.repeat(in_val[documents], lengths)
-            val.write(tokens[leaves].data)
-            train.write(tokens[~leaves].data)
+            yield tokens[~leaves], tokens[leaves]
+
+    with whole.path.open("r+b") as train, val_path.open("wb") as val:
+        for of_train, of_val in one_ahead(dealt()):  # reading stays ahead of writing
+            train.write(of_train.data)
+            val.write(of_val.data)
         train.truncate()
     whole = replace(whole, continues=whole.continues & (in_val == np.roll(in_val, 1)))
     return whole.only(~in_val), replace(whole.only(in_val), path=val_path)

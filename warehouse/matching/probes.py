@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ...kernels.compiled import on_all_cores
 from ...kernels.documents import first_places, hash_spans
+from ...kernels.threads import on_all_cores
 from ..corpus import Corpus, Split
 from ..foreign.passages import PARTICULAR
 from ..foreign.provenance import MOST_SEARCHED
