@@ -1,6 +1,6 @@
 """Counting and looking up, beside numpy, Polars and DuckDB. Every answer is checked against theirs.
 
-    python benchmarks/counting.py WAREHOUSE CORPUS [in_memory|lookups|command|spilled]...
+    python benchmarks/counting.py WAREHOUSE CORPUS [in_memory|lookups|command|zipf_command|spilled]...
 
 `spilled` counts the whole corpus under 2 GB, and runs only when named.
 """
@@ -23,7 +23,9 @@ from gramgap.warehouse.store import Warehouse
 
 CONTEXTS, LOOKUPS = 62_931_706, 10_000_000
 SCRIPT = """
-import sys, numpy as np, pyarrow as pa, pyarrow.parquet as pq
+import sys
+sys.modules["pandas"] = None  # or pyarrow would spend time importing it
+import numpy as np, pyarrow as pa, pyarrow.parquet as pq
 tokens, ends = np.fromfile(sys.argv[1], np.uint16), np.cumsum(pq.read_table(sys.argv[2])["length"].to_numpy())
 keys = tokens[:-3].astype(np.uint64)
 for i in 1, 2:
@@ -181,6 +183,17 @@ def command(warehouse, corpus):
     )
 
 
+def zipf_command(warehouse, corpus):
+    """The same on tokens that repeat far less than text does, so that there is more to write."""
+    with TemporaryDirectory() as folder:
+        for split, documents in ("train", CONTEXTS // 1000), ("val", 1000):
+            ranks = np.random.default_rng(documents).zipf(1.2, (documents, 1003))
+            np.save(f"{folder}/{split}.npy", (ranks % 8192).astype(np.uint16))
+        own = Warehouse(f"{folder}/zipf")
+        print("Zipf tokens:")
+        command(own, api.ingest("zipf", f"{folder}/train.npy", f"{folder}/val.npy", warehouse=own))
+
+
 def spilled(warehouse, corpus):
     seconds, peak, said = whole_command(warehouse, corpus, "--memory", "2GB")
     counts, train = api.count(corpus, warehouse=warehouse), corpus.train
@@ -196,5 +209,5 @@ def spilled(warehouse, corpus):
 
 if __name__ == "__main__":
     store = Warehouse(sys.argv[1])
-    for part in sys.argv[3:] or ["in_memory", "lookups", "command"]:
+    for part in sys.argv[3:] or ["in_memory", "lookups", "command", "zipf_command"]:
         globals()[part](store, Corpus.open(store, sys.argv[2]))

@@ -9,34 +9,18 @@ import argparse
 import gc
 import sys
 import time
-import tomllib
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import torch
-from training import SHAPES, dataset_of, stock_steps, zipf_tokens
+from training import SHAPES, Text, dataset_of, designs, stock_steps, zipf_tokens
 
-from gramgap.flows.presets import bare, dc
-from gramgap.kernels.count import count
-from gramgap.models.designs import Part
 from gramgap.models.model import LanguageModel
 from gramgap.models.runtime import Runtime
 from gramgap.models.trainer import Trainer
 
 WAYS = ["graph", "compiled", "repeatable", "traced", "stock"]
-
-
-class Text:
-    def __init__(self, tokens, vocab):
-        self.tokens, self.vocab = tokens % vocab, vocab
-
-    def counts(self, order):
-        return count(self.tokens, np.array([0, len(self.tokens)]), order, self.vocab)
-
-    def spellings(self):
-        return None
 
 
 def trainer_for(tokens, vocab, settings, traced=0, **train):
@@ -48,15 +32,6 @@ def trainer_for(tokens, vocab, settings, traced=0, **train):
 
 def refuse(notice):
     raise AssertionError(notice)
-
-
-def designs():
-    yield "tables", SHAPES["demo"][1]
-    yield "matrices", dc()
-    for path in sorted(Path(__file__).parents[1].glob("configs/*.toml")):
-        (_, (name, section)) = tomllib.loads(path.read_text()).items()
-        changes = {key: tuple(value) if isinstance(value, list) else value for key, value in section.items()}
-        yield path.stem, replace(bare(), memories={name: Part(name, changes)})
 
 
 def check(tokens):

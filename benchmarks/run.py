@@ -45,7 +45,7 @@ def main():
     arguments = {
         "counting": [warehouse, name],
         "matching": [warehouse, name],
-        "training": ["--tokens", corpus.artefact.path("train.tokens"), "--table-cost"],
+        "training": ["--tokens", corpus.artefact.path("train.tokens"), "--table-cost", "--memories"],
         "backbones": [warehouse, name],
         "overheads": [text],
         "recorder": [warehouse, name],

@@ -1,25 +1,31 @@
 """A training step on a CPU, beside stock torch. Needs only torch, numba and numpy.
 
 python benchmarks/training.py [--tokens train.tokens] [--shapes demo medium] [--peers ...] [--table-cost]
+    [--memories]
 """
 
 import argparse
 import statistics
 import sys
 import time
+import tomllib
 import types
 from dataclasses import replace
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 import torch
+from timing import timed
 from torch import nn
 from torch.nn import functional as F
 
 # A bare image has the clone but no install.
 sys.modules.setdefault("gramgap", types.ModuleType("gramgap")).__path__ = [str(Path(__file__).parents[1])]
 
+from gramgap.flows.presets import bare, dc
+from gramgap.kernels.count import count
 from gramgap.models.allocator import keep_freed_memory
 from gramgap.models.batch import make_examples
 from gramgap.models.designs import Part
@@ -55,6 +61,26 @@ SHAPES = {
 PEERS = ["dense", "sparse"] + ["sparse-bf16"] * (Runtime.choose(Train(device="cpu")).precision == "bfloat16")
 
 
+class Text:
+    def __init__(self, tokens, vocab):
+        self.tokens, self.vocab = tokens % vocab, vocab
+
+    def counts(self, order):
+        return count(self.tokens, np.array([0, len(self.tokens)]), order, self.vocab)
+
+    def spellings(self):
+        return None
+
+
+def designs():
+    yield "tables", SHAPES["demo"][1]
+    yield "matrices", dc()
+    for path in sorted(Path(__file__).parents[1].glob("configs/*.toml")):
+        (_, (name, section)) = tomllib.loads(path.read_text()).items()
+        changes = {key: tuple(value) if isinstance(value, list) else value for key, value in section.items()}
+        yield path.stem, replace(bare(), memories={name: Part(name, changes)})
+
+
 def zipf_tokens():
     return np.random.default_rng(0).zipf(1.2, 72 * 2048 * 40).astype(np.uint16)
 
@@ -69,9 +95,8 @@ def dataset_of(tokens, vocab, settings, traced=0):
 
 def trainer_for(tokens, vocab, settings):
     settings = replace(settings, train=replace(settings.train, steps=10**6, device="cpu"))
-    return Trainer(
-        LanguageModel(settings, vocab), dataset_of(tokens, vocab, settings), Runtime.choose(settings.train)
-    )
+    model = LanguageModel(settings, vocab, Text(tokens, vocab))
+    return Trainer(model, dataset_of(tokens, vocab, settings), Runtime.choose(settings.train))
 
 
 class StockGPT(nn.Module):
@@ -185,11 +210,28 @@ def table_cost(tokens, name, seconds):
     vocab, settings = SHAPES[name]
     for bits in 16, 20, 24 if name == "demo" else 22:
         sized = replace(settings, memories=tables(rows=1 << bits, init="zero"))
-        bare = measure(our_steps(trainer_for(tokens, vocab, settings.without_memory())), seconds)[1]
+        plain = measure(our_steps(trainer_for(tokens, vocab, settings.without_memory())), seconds)[1]
         full = measure(our_steps(trainer_for(tokens, vocab, sized)), seconds)[1]
         print(
-            f"  tables of 2^{bits} rows: {full * 1e3:.1f} ms against {bare * 1e3:.1f} ms, "
-            f"{full / bare - 1:+.1%}"
+            f"  tables of 2^{bits} rows: {full * 1e3:.1f} ms against {plain * 1e3:.1f} ms, "
+            f"{full / plain - 1:+.1%}"
+        )
+
+
+def memory_costs(tokens, seconds):
+    """Each built-in memory on its backbone, and that backbone alone, a step of each in turn."""
+    for name, settings in designs():
+        both = [our_steps(trainer_for(tokens, 2048, each)) for each in (settings, settings.without_memory())]
+        times = []
+        while np.sum(times[2:]) < 2 * seconds:
+            times.append([timed(partial(next, steps))[0] for steps in both])
+        for steps in reversed(both):
+            steps.close()
+        full, plain = np.median(times[2:], axis=0)
+        targets = settings.train.batch * settings.model.length
+        print(
+            f"{name:17} {targets / full:7,.0f} tokens/s, against {targets / plain:7,.0f} with no memory: "
+            f"{full / plain - 1:+.0%}"
         )
 
 
@@ -199,6 +241,7 @@ def main():
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=["demo", "medium"])
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument("--table-cost", action="store_true")
+    parser.add_argument("--memories", action="store_true", help="also time each built-in memory")
     parser.add_argument("--seconds", type=float, default=3)
     args = parser.parse_args()
     keep_freed_memory()  # as the command line does, and for the peers too
@@ -208,6 +251,8 @@ def main():
         compare(tokens, name, args.peers, args.seconds)
         if args.table_cost:
             table_cost(tokens, name, args.seconds)
+    if args.memories:
+        memory_costs(tokens, args.seconds)
 
 
 if __name__ == "__main__":

@@ -29,12 +29,13 @@ def _harm(bins: pl.DataFrame) -> str:
     rare, frequent = (
         list(takewhile(lambda row: row["val_delta_low"] > 0, each)) for each in (rows, rows[::-1])
     )
+    spans = [_span(each[0]["r_min"], each[-1]["r_max"]) for each in (rare, frequent[::-1]) if each]
     aside = ""
     if rows[0]["r_max"] == 0:
-        aside = f" ({signed(rows[0]['val_delta'])} at r = 0, which is {rows[0]['share']:.0%} of val)"
+        where = "there" if spans == ["0"] else "at r = 0"
+        aside = f" ({signed(rows[0]['val_delta'])} {where}, which is {rows[0]['share']:.0%} of val)"
     if len(rare) == len(rows):
         return f"hurts at rare and frequent r alike{aside}"
-    spans = [_span(each[0]["r_min"], each[-1]["r_max"]) for each in (rare, frequent[::-1]) if each]
     return (
         f"hurts where r is {listed(spans)}{aside}"
         if spans

@@ -87,7 +87,7 @@ class Spool:
     ) -> Iterator[tuple[np.ndarray, slice, np.ndarray]]:
         """Tokens between two places, the documents that they belong to, and how many belong to each."""
         starts = self.starts
-        stop = starts[-1] if stop is None else stop
+        stop = int(starts[-1]) if stop is None else stop
         with self.path.open("rb") as file:
             file.seek(start * self.dtype.itemsize)
             for low in range(start, stop, CHUNK):
