@@ -1,4 +1,4 @@
-"""A memory of your own: a row for each pair of tokens that stand one apart, behind a gate.
+"""A memory of your own: a row for each pair of tokens with one between them, behind a gate.
 
 gramgap run examples/own_memory.toml
 """
