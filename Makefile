@@ -2,18 +2,31 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: install demo test docs bench
+# The files of tests that take seconds: no server, no browser, and little training.
+QUICK := tests/corpora tests/counting tests/queries/test_groupings.py tests/training/test_model.py \
+	tests/curriculum/test_curriculum_stages.py tests/curriculum/test_curriculum_task.py \
+	tests/foreign/test_loss_files.py tests/flows/test_progress.py
+
+.PHONY: install demo lint quick-tests check test docs bench
 
 install: .venv/installed
 
 demo: .venv/installed
 	$(BIN)/gramgap run examples/demo.toml --seeds 3 --name demo-small
 
-test: .venv/installed-dev
+lint: .venv/installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check --quiet
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/pyright
+
+quick-tests: .venv/installed-dev
+	$(BIN)/pytest --quiet $(QUICK)
+
+check: .venv/installed-dev
+	$(MAKE) --jobs 2 --output-sync --no-print-directory lint quick-tests
+
+test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --max-worker-restart 0 --quiet
 
 # The manual's tables of settings.

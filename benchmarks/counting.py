@@ -23,9 +23,7 @@ from gramgap.warehouse.store import Warehouse
 
 CONTEXTS, LOOKUPS = 62_931_706, 10_000_000
 SCRIPT = """
-import sys
-sys.modules["pandas"] = None  # or pyarrow would spend time importing it
-import numpy as np, pyarrow as pa, pyarrow.parquet as pq
+import sys, numpy as np, pyarrow as pa, pyarrow.parquet as pq
 tokens, ends = np.fromfile(sys.argv[1], np.uint16), np.cumsum(pq.read_table(sys.argv[2])["length"].to_numpy())
 keys = tokens[:-3].astype(np.uint64)
 for i in 1, 2:
@@ -166,8 +164,9 @@ def command(warehouse, corpus):
             shutil.copytree(warehouse.root / kept, own.root / kept)
         shutil.copy(warehouse.root / "gramgap.json", own.root)
         files = [corpus.artefact.path(name) for name in ("train.tokens", "train.parquet")]
+        Path(folder, "pandas.py").write_text("raise ImportError")  # or pyarrow would spend time on it
         theirs, _, expected = min(
-            process(sys.executable, "-c", SCRIPT, *files, f"{folder}/out.parquet") for _ in range(3)
+            process(sys.executable, "-c", SCRIPT, *files, "out.parquet", cwd=folder) for _ in range(3)
         )
         ours, peak, said = min(whole_command(own, corpus) for _ in range(3))
         assert said.endswith(expected), (said, expected)
