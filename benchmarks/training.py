@@ -73,8 +73,8 @@ class Text:
 
 
 def designs():
-    yield "tables", SHAPES["demo"][1]
-    yield "matrices", dc()
+    yield "demo", SHAPES["demo"][1]
+    yield "dc", dc()
     for path in sorted(Path(__file__).parents[1].glob("configs/*.toml")):
         (_, (name, section)) = tomllib.loads(path.read_text()).items()
         changes = {key: tuple(value) if isinstance(value, list) else value for key, value in section.items()}
