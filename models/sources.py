@@ -19,6 +19,7 @@ from ..kernels.errors import GramgapError, require
 from .identity import digest
 
 _importing = threading.RLock()
+has_run = threading.Event()  # whether this process has run any of a user's code
 
 
 class SourceFile(NamedTuple):
@@ -66,6 +67,7 @@ class Source:
             ours = [name for name in sys.modules if name.partition(".")[0] in packages]
             return {name: sys.modules.pop(name) for name in ours}
 
+        has_run.set()
         with _importing, blaming([self]):
             finder, before = _Finder(self.files), take_out()
             sys.meta_path.insert(0, finder)

@@ -58,7 +58,10 @@ def main() -> None:
 
 
 def _skip_tidying() -> None:
-    """Freeing the libraries' objects at the end takes up to a second."""
+    """Freeing the libraries' objects at the end takes two seconds. A user's may have work left to do."""
+    sources = sys.modules.get("gramgap.models.sources")
+    if sources and sources.has_run.is_set():
+        return
     gc.freeze()
     # All has been said. Some libraries, such as triton, would now list each of their objects as a leak.
     sys.stderr.flush()

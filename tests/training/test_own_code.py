@@ -47,6 +47,21 @@ def test_the_example_from_the_command_line(store, tmp_path):
     assert "skipgram.use" in store.report_path("a").read_text()
 
 
+def test_a_command_that_ran_it_ends_as_python_does(store, tmp_path):
+    last_words = f"""
+class Logger:
+    def __del__(self, open=open):
+        open({str(tmp_path / "closed")!r}, "w").close()
+
+logger = Logger()
+logger.itself = logger
+"""
+    own_memory(tmp_path, head=last_words)
+    (path := tmp_path / "a.toml").write_text(f'mine.use = "mine.py:Mine"\n{small_toml()}')
+    gramgap("check", path)
+    assert (tmp_path / "closed").exists()
+
+
 def test_what_the_code_does_is_the_key_and_not_where_it_lies(store, tmp_path):
     (tmp_path / "helper.py").write_text("SIZE = 1.0\n")
     settings = own_memory(tmp_path, "self.table(batch.inputs) * SIZE", head="from helper import SIZE")
