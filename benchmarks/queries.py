@@ -87,10 +87,9 @@ def made_up_run(store, settings, name, control=None):
 
 def summed(store, name):
     """As the probe step does."""
-    if not store.ids("sums"):
-        seconds, _ = timed(lambda: sum_run(store, name))
-        size = sum(file["bytes"] for sums in store.all("sums") for file in sums["files"].values())
-        print(f"storing the sums: {seconds:.1f} s, {size / 1e6:.0f} MB")
+    seconds, _ = timed(lambda: sum_run(store, name))
+    size = sum(file["bytes"] for sums in store.all("sums") for file in sums["files"].values())
+    print(f"storing the sums: {seconds:.1f} s, {size / 1e6:.0f} MB")
 
 
 def by_scipy(path):
@@ -131,20 +130,24 @@ def binned(store):
     )
     pq.write_table(pa.table(flat), path := store.root.parent / "flat.parquet")
     theirs, expected = best_of(lambda: by_scipy(path))
-    for view, is_summed in ("gap_intervals", False), ("gap_intervals", True), ("gap_by_bin", True):
-        if is_summed:
-            summed(store, "a")
+
+    def compare(view, source):
         ours, result = best_of(
-            lambda view=view: api.sql(
+            lambda: api.sql(
                 f"select gap, gap_low, gap_high from {view} where r_min > 0", warehouse=store
             ).to_numpy()
         )
         np.testing.assert_allclose(result[:, 0], expected[:, 0], atol=1e-6)
         np.testing.assert_allclose(result[:, 2] - result[:, 1], expected[:, 2] - expected[:, 1], rtol=0.2)
         print(
-            f"{view}, 10M rows, 10k documents, from {'sums' if is_summed else 'rows'}: {ours:.2f} s, "
+            f"{view}, 10M rows, 10k documents, from {source}: {ours:.2f} s, "
             f"{theirs / ours:.2f}x scipy's {theirs:.2f} s"
         )
+
+    compare("gap_intervals", "rows")
+    compare("gap_by_bin", "rows")
+    summed(store, "a")
+    compare("gap_intervals", "sums")
 
 
 def many_runs(store):

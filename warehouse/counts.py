@@ -71,21 +71,20 @@ class StoredCounts:
         firsts = read_partition(self.artefact.path(INDEX), self.packing).keys
         r = np.zeros(len(wanted), np.int64)
 
-        def deal(start: int) -> list[np.ndarray]:
-            """A batch's indices, by the row group that may hold their key."""
+        def deal(start: int) -> tuple[np.ndarray, np.ndarray]:
+            """A batch's indices in order of the row group that may hold their key, and where each starts."""
             batch = slice(start, start + BATCH)
             groups = (search(firsts, wanted[batch]) + 1) * known[batch]  # 0 is for keys that are in none
-            ends = np.cumsum(np.bincount(groups, minlength=len(firsts) + 1))
+            starts = np.cumsum(np.bincount(groups, minlength=len(firsts) + 1))
             small = groups.astype(np.min_scalar_type(len(firsts)))  # these sort in linear time
-            return np.split(start + np.argsort(small, kind="stable"), ends[:-1])[1:]
+            return start + np.argsort(small, kind="stable"), starts
 
         def fill(group: int) -> None:
-            ours = np.concatenate([batch[group] for batch in batches])
-            if len(ours):
-                r[ours] = self._read(group).r_of(wanted.take(ours, axis=0))
+            ours = np.concatenate([order[starts[group] : starts[group + 1]] for order, starts in batches])
+            r[ours] = self._read(group).r_of(wanted.take(ours, axis=0))
 
-        batches = on_all_cores(deal, range(0, max(len(wanted), 1), BATCH))
-        on_all_cores(fill, range(len(firsts)))
+        batches = on_all_cores(deal, range(0, len(wanted), BATCH))
+        on_all_cores(fill, np.flatnonzero(sum(np.diff(starts) for _, starts in batches)))
         return r
 
 

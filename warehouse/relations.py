@@ -72,7 +72,7 @@ def _sweep_of(name: str, record: Mapping[str, Any]) -> str | None:
 
 def probes_of(run: Artefact) -> list[str]:
     """The samples that its gaps are of."""
-    return sorted({file["sample"] for file in run["files"].values() if file["table"] == "scores"})
+    return sorted({file["sample"] for file in run.files_of("scores").values()})
 
 
 def baseline_of(warehouse: Warehouse, name: str) -> str | None:

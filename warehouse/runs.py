@@ -54,7 +54,7 @@ def corpus_facts(study: str, corpus: Corpus, order: int, config: dict[str, Any])
 
 def checkpoints(run: Artefact) -> set[int]:
     """Their steps."""
-    return {file["step"] for file in run["files"].values() if file["table"] == CHECKPOINT}
+    return {file["step"] for file in run.files_of(CHECKPOINT).values()}
 
 
 def read_checkpoint(run: Artefact, step: int) -> dict[str, np.ndarray]:
@@ -63,9 +63,7 @@ def read_checkpoint(run: Artefact, step: int) -> dict[str, np.ndarray]:
             raise GramgapError(f"{run.path(name)} has been altered. Run `gramgap verify` for the remedy.")
         return load_file(run.path(name))
 
-    names = [
-        name for name, file in run["files"].items() if (file["table"], file["step"]) == (CHECKPOINT, step)
-    ]
+    names = [name for name, file in run.files_of(CHECKPOINT).items() if file["step"] == step]
     return with_todays_names(dict(ChainMap(*on_all_cores(read, names))))
 
 

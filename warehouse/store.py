@@ -70,6 +70,10 @@ class Artefact:
         samples = [("samples", file["sample"]) for file in self["files"].values() if file.get("sample")]
         return list(dict.fromkeys([*map(tuple, self["needs"]), *samples]))  # type: ignore[arg-type]
 
+    def files_of(self, table: str) -> dict[str, dict[str, Any]]:
+        """By name, the entries of a run's files that hold this table."""
+        return {name: file for name, file in self["files"].items() if file["table"] == table}
+
     def path(self, name: str) -> Path:
         """Where a listed file is. One that is gone or has changed size is an error, never a gap."""
         path = self.folder / name

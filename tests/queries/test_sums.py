@@ -9,7 +9,14 @@ from gramgap.flows import api
 from gramgap.warehouse import sums
 from gramgap.warehouse.corpus import Corpus
 
-VIEWS = "gap_by_bin", "gap_by_frequency", "gap_overall", "gap_over_seeds", "trace_by_frequency"
+VIEWS = (
+    "gap_by_bin",
+    "gap_intervals",
+    "gap_by_frequency",
+    "gap_overall",
+    "gap_over_seeds",
+    "trace_by_frequency",
+)
 
 
 def figures(**options):

@@ -134,8 +134,8 @@ def finish_without_repeats(writer: RunWriter) -> None:
     """Mark a recorded run finished, with each target once in a probe, however many ranks scored it."""
     run, warehouse = writer.run, writer.warehouse
     probes: dict[tuple[int, str], list[tuple[str, str]]] = defaultdict(list)
-    for name, file in sorted(run["files"].items()):
-        if file["table"] == "scores" and (sample := warehouse.get("samples", file["sample"])).format > 1:
+    for name, file in sorted(run.files_of("scores").items()):
+        if (sample := warehouse.get("samples", file["sample"])).format > 1:
             for step in pq.ParquetFile(run.path(name)).read(["step"])["step"].unique().to_pylist():
                 probes[step, sample["split"]].append((sample.id, name))
 
