@@ -56,6 +56,19 @@ class Member:
     search: tuple[float, ...] = ()  # the factors to try on its learning rates
     rates: Rates = Rates()
 
+    @property
+    def search_ends(self) -> dict[str, str]:
+        """The searched rates whose winning factor was the "lowest" or the "highest" that was tried."""
+        if len(set(self.search)) < 2:
+            return {}
+        ends = {min(self.search): "lowest", max(self.search): "highest"}
+        searched = {"backbone": self.rates.backbone}
+        if self.settings.active:
+            searched["memory"] = self.rates.memory
+        if "params" in self.against:
+            searched["params"] = self.rates.params
+        return {rate: ends[factor] for rate, factor in searched.items() if factor in ends}
+
 
 class CurriculumMember(NamedTuple):
     name: str

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...warehouse.store import Warehouse, WarehouseLike
@@ -10,7 +9,7 @@ from ..studies.curriculum.study import carry_out
 from ..studies.frequency import Study
 from ..studies.graph import IN_PROCESS, Runner
 from ..studies.jobs import MEMORY, jobs_within
-from ..studies.reports import report
+from ..studies.reports import Report, report
 from ..sweep import CurriculumSweep, Sweep
 from .queries import sql
 
@@ -31,7 +30,7 @@ OF_NETWORKS = (
 @dataclass(frozen=True)
 class SweepResult:
     table: "pl.DataFrame | None"  # None, like the report, if every run failed
-    report: Path | None
+    report: Report | None
     failures: dict[str, str]
 
 

@@ -2,7 +2,6 @@
 
 from dataclasses import asdict
 from functools import partial
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -19,6 +18,7 @@ lazy from ..config import parse_pairs
 lazy from ..orchestration.conclusions import Conclusion
 lazy from ..orchestration.runner import run_as_flow
 lazy from ..orchestration.server import prefect_server
+lazy from ..studies.reports import Report
 
 LADDER = (
     "select stage, criterion, threshold, accuracy, accuracy_low, accuracy_high, passed, wiped_accuracy, "
@@ -42,11 +42,11 @@ def curriculum(
     name = check_name(api.curriculum_name(settings) if name is None else name)
     with progress.shown(), prefect_server(trains=True):
 
-        def concluded(report: Path) -> Conclusion:
+        def concluded(report: Report) -> Conclusion:
             ladder = api.sql(OVER_SEEDS, runs=with_retrains(store, [name]), warehouse=store)
             if ladder["seeds"].max() == 1:
                 ladder = api.sql(LADDER, runs=[name], warehouse=store)
-            return Conclusion({name: api.finding(name, warehouse=store)}, ladder, [report])
+            return Conclusion({name: report.finding}, ladder, [report])
 
         study = partial(api.curriculum, settings, name, seeds=seeds)
         path, conclusion = run_as_flow(

@@ -105,5 +105,4 @@ def score(
             warehouse=warehouse,
         )
         path = api.report(name, keep_leaked=keep_leaked, warehouse=warehouse)
-    assert path.finding
     conclude_with(path.finding, path)

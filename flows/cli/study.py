@@ -108,7 +108,6 @@ def run(
         )
 
         def concluded(report: Report) -> Conclusion:
-            assert report.finding
             headline = api.headline(name, keep_leaked=keep_leaked, warehouse=root)
             return Conclusion({name: report.finding}, headline, [report])
 
@@ -135,9 +134,8 @@ def sweep(
         def concluded(result: SweepResult) -> Conclusion:
             if result.report is None:
                 return Conclusion(failures=result.failures)
-            names = [member.name for member in plan.members if member.name not in result.failures]
-            finding = api.finding(*names, keep_leaked=keep_leaked, warehouse=store)
-            return Conclusion({plan.name: finding}, result.table, [result.report], result.failures)
+            findings = {plan.name: result.report.finding}
+            return Conclusion(findings, result.table, [result.report], result.failures)
 
         study = partial(api.sweep, plan, keep_leaked=keep_leaked, memory=memory)
         result, conclusion = run_as_flow(

@@ -23,7 +23,11 @@ SUFFIXES = ".html", ".htm"
 class Report(type(Path())):
     """The path of a report. Jupyter shows the report itself."""
 
-    finding: Finding | None = None  # of a report on one run, so that a command need not work it out again
+    finding: Finding  # the one that heads it, so that a command need not work it out again
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A plain path would lose the finding on its way back from a Dask worker."""
+        return *super().__reduce__(), vars(self)
 
     def _repr_html_(self) -> str | None:
         if self.suffix.lower() not in SUFFIXES:  # as for its `parent`, which is of this class too
@@ -75,7 +79,7 @@ def report(
         )
         page.notices += notices
         path = Report(out or warehouse.report_path(report_name(page.name, order, bins, keep_leaked)))
-        path.finding = page.finding
+        path.finding = page.headed_by[0]
         with replacing(path) as draft:
             draft.write_text(as_html(page, package_version()), encoding="utf-8")
     if figures:

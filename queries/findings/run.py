@@ -10,6 +10,7 @@ from ..database import Database
 from ..leaks import leak_caveat, leak_finding
 from ..wording import listed, ratio
 from .frequency import gap_finding, harm_and_memorising
+from .search import search_remark
 from .verdict import Verdict
 
 
@@ -27,7 +28,7 @@ def finding_of(database: Database, run: str) -> Finding:
     loss = _loss(database, run)
     gap = gap_finding(database, run, control and control[0])
     seen = f"This was seen {scale(database, run)}"
-    remarks = [leak_finding(database, run), budget_remark(database, run)]
+    remarks = [leak_finding(database, run), budget_remark(database, run), search_remark(database, [run])]
     advice = None
     if control is None:
         sentences = [loss, _loss_over_seeds(database, run), gap, f"{seen}."]

@@ -15,6 +15,7 @@ from ..database import Database
 from ..leaks import leak_finding
 from ..wording import RIVALS, as_text, listed, signed
 from .run import Finding, budget_remark, scale
+from .search import search_remark
 
 MOST_AXES = MOST_SCALES = 4
 
@@ -134,6 +135,7 @@ class Standings:
         remarks = [*self._withheld(), *(leak_finding(database, run) for run in firsts[:1])]
         if len(budgets := {budget_remark(database, run) for run in firsts}) == 1:
             remarks += budgets
+        remarks.append(search_remark(database, firsts))
         if "mixed" in self._at_both_moments["verdict"]:
             remarks.append("A verdict is mixed where the last probe and the best give different ones.")
         sentences = [*self._counted(), *self._best(), seen]

@@ -6,6 +6,7 @@ import altair as alt
 import polars as pl
 
 from ..database import Database
+from ..findings.run import with_caveat
 from ..findings.standings import Standings, label_of
 from .figure import NO_AXIS, ONE_AXIS, Figure
 from .frequency import R_MEANS, bin_axis
@@ -35,6 +36,7 @@ MEASURES = {"val_loss": "val loss", "gap": GAP}
 def add_comparison(page: Page, database: Database, runs: Sequence[str], controls: Sequence[str]) -> None:
     standings = Standings(database, runs, page.labels)
     finding = standings.finding()
+    page.headed_by.append(with_caveat(finding, database, runs[0]))
     page.findings += finding.sentences
     page.remarks += finding.remarks
     add_standings(page, standings)

@@ -12,6 +12,7 @@ from gramgap.flows.studies.graph import Runner
 from gramgap.flows.studies.search import SEED
 from gramgap.flows.studies.training import running
 from gramgap.flows.studies.training.rivals import lengthened, of_equal_parameters
+from gramgap.flows.sweep import Member, Rates
 from gramgap.models.costs import count_parameters
 
 
@@ -172,12 +173,24 @@ def test_a_search_uses_no_document_and_no_seed_of_the_verdict(store, tmp_path, t
     assert wider > 1 and dense.lr == pytest.approx(0.009 / wider**0.5)
     assert set(api.sql("select obstacle from verdicts")["obstacle"]) == {None}
     assert "The rates that the search chose" in result.report.read_text()
+    at_the_ends = "its highest factor for the control, its highest factor for the memory and its highest"
+    for finding in result.report.finding, api.finding("s.seed=1"):
+        assert at_the_ends in " ".join(finding.remarks)
+    assert pickle.loads(pickle.dumps(result.report)).finding.sentences == result.report.finding.sentences
     trained.clear()
     assert not api.sweep(sweep).failures and not trained
     assert len(api.reanalyze()) == 2
 
     crowded = api.sweep(api.read_sweep(path))
     assert all("leaves alone" in why for why in crowded.failures.values()) and len(crowded.failures) == 2
+
+
+def test_only_a_rate_that_was_searched_can_lie_at_an_end_of_the_search():
+    member = Member("a", small(), search=(1, 3, 10), rates=Rates(backbone=3, memory=10))
+    assert member.search_ends == {"memory": "highest"}
+    assert replace(member, against=("params",)).search_ends == {"memory": "highest", "params": "lowest"}
+    assert replace(member, settings=small(tables="none")).search_ends == {}
+    assert replace(member, search=(10,)).search_ends == {}
 
 
 def test_a_rate_that_diverges_loses_and_every_step_of_a_search_can_be_sent_to_a_worker(store, tmp_path):
@@ -209,5 +222,5 @@ def test_the_league_has_every_built_in_memory(name):
     members = api.read_sweep(ROOT / "sweeps" / f"{name}.toml").members
     assert {name for member in members for name in member.settings.active} == {*built_in("memories")}
     assert {(each.against, len(each.search), each.settings.model.backbone.use) for each in members} == {
-        (("params", "flops", "time"), 3, "modern")
+        (("params", "flops", "time"), 4, "modern")
     }

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ....models.changes import changes
 from ....models.curriculum.settings import CurriculumSettings
@@ -16,6 +16,9 @@ from ..graph import IN_PROCESS, Runner, Step
 from ..seeds import check_seeds, seed_name
 from .auditing import audit_with
 from .training import run_id, train_curriculum
+
+if TYPE_CHECKING:
+    from ..reports import Report
 
 
 def curriculum_name(settings: CurriculumSettings) -> str:
@@ -30,7 +33,7 @@ def curriculum(
     seeds: int = 1,
     runner: Runner = IN_PROCESS,
     warehouse: WarehouseLike = None,
-) -> Path:
+) -> "Report":
     """What `gramgap curriculum` does, from the settings' seed on. Returns the report's path."""
     from ..reports import report
 

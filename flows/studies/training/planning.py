@@ -54,7 +54,8 @@ class Planner:
             name, control, {kind: f"{name}-{kind}" for kind in member.against}
         )
         record |= {} if member.axes is None else {"axes": member.axes}
-        record |= {"rates": asdict(member.rates)} if member.search else {}
+        if member.search:
+            record |= {"rates": asdict(member.rates), "search_ends": member.search_ends}
         plan = self.vet(
             self.plan(
                 settings, corpus, [name, settings.fork and settings.fork.run, control, member.first_seed]
