@@ -2,12 +2,14 @@
 
 The backbone's rates are chosen without the memory, and the run and its control share them.
 The memory's own are chosen next. The rival of equal parameters has a search of its own.
+Each search tries the user's factors, and then one between the best and its better neighbour.
 """
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from math import inf, isfinite, sqrt
 from typing import NamedTuple
 
 from ...kernels.errors import DivergedError, require
@@ -22,6 +24,9 @@ from .training.planning import Named, Planner
 from .training.steps import training_steps
 
 SEED = 1_000_003
+ROUNDS = 2  # the user's factors, then one between the best two
+
+Tried = dict[str, dict[float, float]]  # by rate, then by factor: the val loss
 
 
 class RateTrial(NamedTuple):
@@ -41,36 +46,36 @@ class Search:
         self, members: Sequence[Member], runner: Runner, jobs: Jobs, failures: Failures
     ) -> list[Member]:
         """The members, each with the factors that won."""
-        rated = {member.name: member for member in members}
         for of_memory in False, True:
-            searching = [each for each in failures.spared(rated.values()) if each.search]
-            trials, refused = runner.do(
-                "plan", f"{self.name}'s search", partial(self._plan, searching, of_memory)
-            )
-            failures.add(refused)
-            steps, trains = training_steps((trial.run for own in trials.values() for trial in own), jobs)
-            outcomes = runner.run(steps, keep_going=True)
-            trained = {name: outcomes[step] for name, step in trains.items()}
-            for name, own in trials.items():
-                with failures.noting(name):
-                    rated[name] = replace(
-                        rated[name], rates=replace(rated[name].rates, **self._best(own, trained))
-                    )
-        return list(rated.values())
+            tried: dict[str, Tried] = {member.name: {} for member in members}
+            for _ in range(ROUNDS):
+                searching = [each for each in failures.spared(members) if each.search]
+                trials, refused = runner.do(
+                    "plan", f"{self.name}'s search", partial(self._plan, searching, of_memory, tried)
+                )
+                failures.add(refused)
+                steps, trains = training_steps((trial.run for own in trials.values() for trial in own), jobs)
+                outcomes = runner.run(steps, keep_going=True)
+                trained = {name: outcomes[step] for name, step in trains.items()}
+                for name, own in trials.items():
+                    with failures.noting(name):
+                        self._add_losses(tried[name], own, trained)
+            members = [_with_best_rates(member, tried[member.name]) for member in members]
+        return list(members)
 
     def _plan(
-        self, members: Sequence[Member], of_memory: bool
+        self, members: Sequence[Member], of_memory: bool, tried: Mapping[str, Tried]
     ) -> tuple[dict[str, list[RateTrial]], dict[str, str]]:
         planner = Planner(self.warehouse)
         trials = {}
         refused = Failures(self.keep_going)
         for member in members:
             with refused.noting(member.name):
-                corpus = self.corpora[member.name]
+                corpus, known = self.corpora[member.name], tried[member.name]
                 trials[member.name] = [
                     self._trial(planner, rate, factor, settings, corpus)
                     for rate, settings in _searched(planner, member, corpus, of_memory).items()
-                    for factor in member.search
+                    for factor in ([between_the_best(known[rate])] if rate in known else member.search)
                 ]
         return trials, refused.reasons
 
@@ -85,8 +90,8 @@ class Search:
         name = f"{self.name[:40]}.search-{plan.id[:8]}"
         return RateTrial(rate, factor, Named(name, planner.vet(plan, name), {"search_of": rate}))
 
-    def _best(self, trials: Sequence[RateTrial], trained: Mapping[str, Outcome]) -> dict[str, float]:
-        """By rate. A factor at which training diverges just loses; any other failure is the member's."""
+    def _add_losses(self, tried: Tried, trials: Sequence[RateTrial], trained: Mapping[str, Outcome]) -> None:
+        """A factor at which training diverges just loses; any other failure is the member's."""
         finished = []
         for trial in trials:
             with suppress(DivergedError):
@@ -94,14 +99,32 @@ class Search:
                 finished.append(trial.run.name)
         query = "select run, val_loss from steps where val_loss is not null"
         losses = dict(Database(self.warehouse, finished).frame(query).iter_rows())
-        best = {}
-        for rate in {trial.rate for trial in trials}:
-            scored = [
-                (losses[run.name], factor) for of, factor, run in trials if of == rate and run.name in losses
-            ]
-            require(bool(scored), f"No run of the search for the {rate} rate has a clean val loss.")
-            best[rate] = min(scored)[1]
-        return best
+        for rate, factor, run in trials:
+            tried.setdefault(rate, {})[factor] = losses.get(run.name, inf)
+        for rate, by_factor in tried.items():
+            has_loss = any(map(isfinite, by_factor.values()))
+            require(has_loss, f"No run of the search for the {rate} rate has a clean val loss.")
+
+
+def between_the_best(losses: Mapping[float, float]) -> float:
+    """Two factors that tie can both be worse than one between them, by more than a memory gains."""
+    factors = sorted(losses)
+    at = factors.index(_best(losses))
+    neighbours = {
+        factor: losses[factor] for factor in factors[max(at - 1, 0) : at] + factors[at + 1 : at + 2]
+    }
+    if not neighbours:
+        return factors[at]
+    return float(f"{sqrt(factors[at] * _best(neighbours)):.3g}")
+
+
+def _best(losses: Mapping[float, float]) -> float:
+    return min(sorted(losses), key=lambda factor: losses[factor])
+
+
+def _with_best_rates(member: Member, tried: Tried) -> Member:
+    best = {rate: _best(losses) for rate, losses in tried.items()}
+    return replace(member, rates=replace(member.rates, **best))
 
 
 def _searched(planner: Planner, member: Member, corpus: str, of_memory: bool) -> dict[str, Settings]:

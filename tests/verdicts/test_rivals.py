@@ -3,13 +3,14 @@
 import pickle
 import shlex
 from dataclasses import replace
+from math import inf
 
 import pytest
 from support import ROOT, SOURCE, gramgap, own_memory, plan_of, small, small_toml
 
 from gramgap.flows import api
 from gramgap.flows.studies.graph import Runner
-from gramgap.flows.studies.search import SEED
+from gramgap.flows.studies.search import SEED, between_the_best
 from gramgap.flows.studies.training import running
 from gramgap.flows.studies.training.rivals import lengthened, of_equal_parameters
 from gramgap.flows.sweep import Member, Rates
@@ -158,7 +159,7 @@ def test_a_search_uses_no_document_and_no_seed_of_the_verdict(store, tmp_path, t
     sweep = api.read_sweep(path, {"corpus": "more", "probe.sequences": 32, "tables.rows": 256}, "s")
     result = api.sweep(sweep)
     trials = [name for name in trained if ".search-" in name]
-    assert not result.failures and len(trials) == 3 * 2 and len(trained) == 6 + 2 * 3
+    assert not result.failures and len(trials) == 3 * 3 and len(trained) == 9 + 2 * 3
 
     def documents(runs):
         return set(api.sql("select distinct doc from losses where split = 'val'", runs=runs)["doc"])
@@ -183,6 +184,27 @@ def test_a_search_uses_no_document_and_no_seed_of_the_verdict(store, tmp_path, t
 
     crowded = api.sweep(api.read_sweep(path))
     assert all("leaves alone" in why for why in crowded.failures.values()) and len(crowded.failures) == 2
+
+
+@pytest.mark.parametrize(
+    ("losses", "factor"),
+    [
+        ({1: 6.0, 4: 5.1, 16: 5.0, 64: 5.9}, 8),
+        ({64: 5.1, 1: 5.05, 4: 5.9, 16: 5.0}, 32),
+        ({1: 5.0, 4: 5.1, 16: 6.0}, 2),
+        ({1: 6.0, 4: 5.0, 16: inf}, 2),
+        ({3: 5.0}, 3),
+    ],
+)
+def test_a_search_goes_on_between_its_best_factor_and_the_better_neighbour(losses, factor):
+    assert between_the_best(losses) == factor
+
+
+def test_a_rate_between_two_poor_factors_wins(store, tmp_path):
+    (path := tmp_path / "s.toml").write_text("seeds = [0]\nsearch = [0.004, 1000]\n" + small_toml())
+    result = api.sweep(api.read_sweep(path, {"probe.sequences": 4, "tables": "none"}, "s"))
+    assert api.settings_of("s.seed=0").train.lr == pytest.approx(2 * small().train.lr)
+    assert "The search chose" not in " ".join(result.report.finding.remarks)
 
 
 def test_only_a_rate_that_was_searched_can_lie_at_an_end_of_the_search():
