@@ -12,6 +12,7 @@ from ..rows import taping
 from ..side_effects import Buffers, HostState
 
 PASSES = 3
+REPEATS = 5
 
 
 @torch.no_grad()
@@ -25,14 +26,28 @@ def first_misuse(model: LanguageModel, one_pass: Callable[[], object]) -> str | 
     with ExitStack() as hooks:
         for name, module in {"the backbone": model.backbone, **model.by_name}.items():
             _Watch(name, faults, is_memory=module is not model.backbone).attach(module, hooks)
-        for step in range(1, PASSES + 1):
-            with taping(step):
-                one_pass()
+        _take_passes(one_pass)
     grown = [name for name, each in model.named_buffers() if each.shape != shapes.get(name)]
     faults += [f"the buffer {name} changes its shape, so no checkpoint could be loaded." for name in grown]
-    if model.stateless and generators.has_drawn():
+    if model.stateless and generators.has_drawn() and _draws_every_time(model, one_pass):
         faults.append("every part says that it is stateless, but one draws random numbers.")
     return next(iter(faults), None)
+
+
+def _take_passes(one_pass: Callable[[], object]) -> None:
+    for step in range(1, PASSES + 1):
+        with taping(step):
+            one_pass()
+
+
+def _draws_every_time(model: LanguageModel, one_pass: Callable[[], object]) -> bool:
+    """The generators are the whole process's, so a single draw may have been another thread's."""
+    for _ in range(REPEATS):
+        generators = HostState(model)
+        _take_passes(one_pass)
+        if not generators.has_drawn():
+            return False
+    return True
 
 
 class _Watch:
