@@ -39,7 +39,7 @@ class Figure:
 
     def with_tooltips(self, height: int = HEIGHT) -> Any:
         """Still without data. Vega-Lite would spell a missing value as null."""
-        spelled, tooltips = {}, []
+        spelled, tooltips = [], []
         for column in self.columns:
             dtype, value = self.rows.schema[column], f"datum.{column}"
             text = (
@@ -47,11 +47,14 @@ class Figure:
                 if dtype.is_numeric()
                 else value
             )
-            spelled[f"{column}_text"] = f"isValid({value}) ? {text} : '–'"
+            spelled.append({"calculate": f"isValid({value}) ? {text} : '–'", "as": f"{column}_text"})
             tooltips.append(alt.Tooltip(f"{column}_text:N", title=column.replace("_", " ")))
         chart = alt.layer(self.chart) if isinstance(self.chart, alt.Chart) else self.chart
-        height = height if chart.height is alt.Undefined else chart.height
-        return chart.transform_calculate(**spelled).encode(tooltip=tooltips).properties(height=height)
+        chart = chart.encode(tooltip=tooltips)
+        # Set on that copy, since `transform_calculate` would copy every layer again for each column.
+        chart.transform = spelled if chart.transform is alt.Undefined else [*chart.transform, *spelled]
+        chart.height = height if chart.height is alt.Undefined else chart.height
+        return chart
 
     def drawn(self, width: int) -> Any:
         """A plain Altair chart that is about so wide, of its `step` and the first of its options."""
