@@ -16,6 +16,7 @@ SIDES = {"lower": GREEN, "higher": RED, "interval holds 0": GREY, "no interval":
 LABEL_HEIGHT = 22  # of the space above a row
 THIN_SHARE = 0.01  # of the val targets
 
+NO_TOOLTIP = alt.TooltipValue(None)  # given `alt.value`, Altair would search its whole schema each time
 ALONG_ROWS = alt.Axis(tickCount=alt.expr("max(3, width / 80)"))
 STEP = alt.X(
     "step:Q", title="step", scale=alt.Scale(nice=False), axis=alt.Axis(tickMinStep=1, labelSeparation=6)
@@ -103,7 +104,7 @@ def whiskers(base: alt.Chart, rows: pl.DataFrame, value: str, **style: Any) -> l
 
 def _dashed(rows: list[dict[str, float]]) -> alt.Chart:
     rule = alt.Chart(alt.InlineData(values=rows)).mark_rule(color=GREY, strokeDash=[4, 3])
-    return rule.encode(tooltip=alt.value(None))
+    return rule.encode(NO_TOOLTIP)
 
 
 def borders(*places: float, along: alt.X = STEP) -> alt.Chart:
@@ -129,10 +130,15 @@ def is_thin(value: str, total: pl.Expr) -> pl.Expr:
     return (pl.col(f"{value}_low").is_null() | (pl.col("n_val") < THIN_SHARE * total)).alias("thin")
 
 
+def pale_where(test: str, chart: Any) -> Any:
+    """`test` is a Vega expression."""
+    faded: Any = {"test": test, "value": 0.3}
+    return chart.encode(alt.FillOpacityValue(1, condition=faded), alt.StrokeOpacityValue(1, condition=faded))
+
+
 def subdued_bars(base: alt.Chart) -> alt.Chart:
     """Pale where the column `thin` says so."""
-    faded = alt.when("datum.thin").then(alt.value(0.3)).otherwise(alt.value(1))
-    return base.mark_bar().encode(fillOpacity=faded)
+    return pale_where("datum.thin", base.mark_bar())
 
 
 def lanes(rows: pl.DataFrame, label: str, offset: str | None = None) -> alt.Chart:

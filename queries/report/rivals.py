@@ -12,6 +12,7 @@ from .figure import Figure
 from .frequency import R_MEANS, THIN, Probes, bin_axis
 from .marks import (
     BEHIND,
+    NO_TOOLTIP,
     SIDES,
     around_zero,
     categories,
@@ -91,8 +92,7 @@ class Rivals:
             "val-loss-against-control",
             "Val loss against the control",
             rows,
-            _differences(rows, x, "val_delta", "val loss less the control's")
-            + divider.encode(x, tooltip=alt.value(None)),
+            _differences(rows, x, "val_delta", "val loss less the control's") + divider.encode(x, NO_TOOLTIP),
             ["bin", *INTERVAL, "net_gap", "net_gap_low", "net_gap_high", *BEHIND],
             captions,
             by_step=True,

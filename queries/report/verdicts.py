@@ -11,7 +11,18 @@ from ..findings.standings import Standings, label_of
 from ..findings.verdict import Verdict
 from ..wording import RIVALS
 from .figure import NO_AXIS, Figure
-from .marks import VERDICTS, around_zero, coloured, coloured_as, forest, levels, only_step, shaped, whiskers
+from .marks import (
+    VERDICTS,
+    around_zero,
+    coloured,
+    coloured_as,
+    forest,
+    levels,
+    only_step,
+    pale_where,
+    shaped,
+    whiskers,
+)
 from .page import Page
 from .parts import Table
 from .theme import PALETTE
@@ -128,13 +139,12 @@ def _ranked(standings: Standings, moment: str) -> Figure | None:
     # A rival that has trained past its best is beaten too easily at the last probe.
     has_earlier_best = standings.verdicts.n_unique(["run", "rival", "step", "rival_step"]) > len(rows)
     colour = coloured_as("rival", rows, dict(zip(RIVALS, PALETTE, strict=False)))
-    faded = alt.when("datum.verdict == 'no verdict'").then(alt.value(0.25)).otherwise(alt.value(1))
     pale = " A pale one has no verdict." if "no verdict" in rows["verdict"] else ""
     return Figure(
         f"standings-at-{moment}-probe",
         f"Each design against each rival, at the {moment} probe",
         rows,
-        forest(rows, "label", colour, DELTA, offset="rival").encode(fillOpacity=faded, strokeOpacity=faded),
+        pale_where("datum.verdict == 'no verdict'", forest(rows, "label", colour, DELTA, offset="rival")),
         ["label", *NUMBERS],
         f"From the lowest last val loss down. {OVER_SEEDS}{pale}{_key(levels(rows, 'rival'))}",
         step=only_step(rows) if moment == "last" else None,
