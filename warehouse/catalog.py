@@ -1,6 +1,6 @@
 """One consistent look at some runs: their states, their controls, and the samples they were scored on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -10,6 +10,7 @@ from .relations import FROM_ELSEWHERE, probes_of, rivals_named, stated_variants,
 from .store import Artefact, Kind, Warehouse
 
 Row = dict[str, Any]
+Widening = Callable[[Warehouse, Sequence[str]], list[str]]  # from some runs to those and their kin
 
 # What became of leaked documents in a run's figures. Only the first allows a verdict.
 Leaks = Literal["left out", "kept", "unchecked", "rows too short", "val is train text"]
@@ -36,6 +37,7 @@ class Catalog:
         self.warehouse, self.scope, self._order, self.keep_leaked = warehouse, runs, order, keep_leaked
         self._artefacts: dict[tuple[str, str], Artefact] = {}
         self._pools: dict[str, dict[str, tuple[str, ...]]] = {}
+        self._wider: dict[Widening, Catalog] = {}
         if runs is not None:
             _ = self.records  # a mistyped name is an error whatever the query
 
@@ -44,6 +46,12 @@ class Catalog:
         other = Catalog(self.warehouse, runs, self._order, self.keep_leaked)
         other._artefacts, other._pools = self._artefacts, self._pools
         return other
+
+    def widened(self, widen: Widening) -> "Catalog":
+        """Kept, since finding related runs reads every manifest in the warehouse."""
+        if widen not in self._wider:
+            self._wider[widen] = self.of(None if self.scope is None else widen(self.warehouse, self.scope))
+        return self._wider[widen]
 
     def get(self, kind: Kind, id: str) -> Artefact:
         if (kind, id) not in self._artefacts:

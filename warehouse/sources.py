@@ -1,13 +1,13 @@
 """What a query may read: for each table, the files that manifests list and the facts about each file."""
 
 import json
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
 from ..kernels.errors import GramgapError
 from ..kernels.limits import MAX_ORDER
-from .catalog import Catalog, Row, Use
+from .catalog import Catalog, Row, Use, Widening
 from .configs import split_seeds
 from .differences import less_seeds
 from .layout import (
@@ -27,7 +27,7 @@ from .layout import (
 from .outdated import has_old_probe
 from .relations import BUDGETS, retrains_of, rivals_named, with_controls, with_related
 from .schemas import ADDED_IN_FORMAT_2, SCHEMAS
-from .store import Artefact, Warehouse
+from .store import Artefact
 from .sums import SUMS_OF, stored_sums
 
 
@@ -123,12 +123,8 @@ class Sources:
             stored[f"unsummed_{table}"] = TableSource(SCORED, unsummed, SCHEMAS[table])
         return stored
 
-    def _wider_rows(
-        self, widen: Callable[[Warehouse, Sequence[str]], list[str]], table: str
-    ) -> Iterator[Row]:
-        catalog = self.catalog
-        scope = None if catalog.scope is None else widen(catalog.warehouse, catalog.scope)
-        return Sources(catalog.of(scope), self.numbers)._stored()[table].rows()
+    def _wider_rows(self, widen: Widening, table: str) -> Iterator[Row]:
+        return Sources(self.catalog.widened(widen), self.numbers)._stored()[table].rows()
 
     def _number(self, thing: Use | tuple[str, ...]) -> int:
         return self.numbers.setdefault(thing, len(self.numbers))

@@ -98,7 +98,7 @@ def _add_missing(catalog: Catalog, reported: Sequence[str], jobs: Jobs) -> None:
     warehouse = catalog.warehouse
     for name, id in catalog.corpora.items():
         store_vocabulary(warehouse, Corpus(name, catalog.get("corpora", id)))
-    related = catalog.of(catalog.scope and with_related(warehouse, catalog.scope))
+    related = catalog.widened(with_related)
     uses = related.uses(False) | catalog.uses(True)
     for order in sorted({use.order for use in uses if use.order}):
         samples = [catalog.get("samples", use.sample) for use in uses if use.order == order]
