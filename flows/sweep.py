@@ -57,16 +57,18 @@ class Member:
     rates: Rates = Rates()
 
     @property
+    def searched_rates(self) -> list[str]:
+        """The fields of `Rates` that a search chooses."""
+        applies = {"backbone": True, "memory": bool(self.settings.active), "params": "params" in self.against}
+        return [rate for rate in applies if applies[rate]]
+
+    @property
     def search_ends(self) -> dict[str, str]:
         """The searched rates whose winning factor was the "lowest" or the "highest" that was tried."""
         if len(set(self.search)) < 2:
             return {}
         ends = {min(self.search): "lowest", max(self.search): "highest"}
-        searched = {"backbone": self.rates.backbone}
-        if self.settings.active:
-            searched["memory"] = self.rates.memory
-        if "params" in self.against:
-            searched["params"] = self.rates.params
+        searched = {rate: getattr(self.rates, rate) for rate in self.searched_rates}
         return {rate: ends[factor] for rate, factor in searched.items() if factor in ends}
 
 

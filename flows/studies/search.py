@@ -131,9 +131,9 @@ def _searched(planner: Planner, member: Member, corpus: str, of_memory: bool) ->
     """By rate. What cannot be trained at any rate is refused here, before any trial."""
     plan = planner.plan(member.rates.applied(member.settings), corpus)
     if of_memory:
-        return {"memory": plan.settings} if plan.settings.active else {}
+        return {"memory": plan.settings} if "memory" in member.searched_rates else {}
     planner.check(plan)
     searched = {"backbone": plan.without_memory().settings}
-    if "params" in member.against:
+    if "params" in member.searched_rates:
         searched["params"] = planner.rival_in_parameters(plan).settings
     return searched
