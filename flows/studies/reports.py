@@ -79,7 +79,8 @@ def report(
         )
         page.notices += notices
         path = Report(out or warehouse.report_path(report_name(page.name, order, bins, keep_leaked)))
-        path.finding = page.headed_by[0]
+        assert page.headed_by is not None
+        path.finding = page.headed_by
         with replacing(path) as draft:
             draft.write_text(as_html(page, package_version()), encoding="utf-8")
     if figures:

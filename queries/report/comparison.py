@@ -36,7 +36,7 @@ MEASURES = {"val_loss": "val loss", "gap": GAP}
 def add_comparison(page: Page, database: Database, runs: Sequence[str], controls: Sequence[str]) -> None:
     standings = Standings(database, runs, page.labels)
     finding = standings.finding()
-    page.headed_by.append(with_caveat(finding, database, runs[0]))
+    page.headed_by = with_caveat(finding, database, runs[0])
     page.findings += finding.sentences
     page.remarks += finding.remarks
     add_standings(page, standings)

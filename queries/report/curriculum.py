@@ -51,7 +51,7 @@ def add_curriculum(page: Page, database: Database, runs: Sequence[str]) -> None:
         {"runs": list(network_of)},
     )
     finding = curriculum_finding(database, runs, page.labels)
-    page.headed_by.append(finding)
+    page.headed_by = page.headed_by or finding
     page.findings += finding.sentences
     page.notices += finding.remarks
     chosen = stored.manifest.get("chosen_step")

@@ -25,7 +25,7 @@ class Page:
     title: str
     name: str  # as a file may be called
     labels: Mapping[str, str] = field(default_factory=dict)  # by run: what the user calls its series
-    headed_by: list[Finding] = field(default_factory=list)  # of its language models, then of its curricula
+    headed_by: Finding | None = None  # that of its language models, or else of its curricula
     findings: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)

@@ -27,7 +27,7 @@ def add_finding(page: Page, database: Database, run: str, control: str | None, h
     remarks = [*filter(None, [finding.advice]), *finding.remarks, *verbatim_finding(database, run, control)]
     page.notices += facts.run_notices(database, run)
     if heads:
-        page.headed_by.append(with_caveat(finding, database, run))
+        page.headed_by = with_caveat(finding, database, run)
         page.findings += finding.sentences
         page.remarks += remarks
     else:
