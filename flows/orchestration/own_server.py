@@ -77,6 +77,9 @@ def _environment(home: Path, origin: str, password: str, scheduler: bool) -> dic
         "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": origin,
         "PREFECT_SERVER_UI_ENABLED": str(scheduler),
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),  # else it is unpacked into the install
+        # Blocks and automations are slow to set up, and only someone with the UI could use them.
+        "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": str(scheduler),
+        "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": str(scheduler),
         "no_proxy": "*",
         "NO_PROXY": "*",
     }
