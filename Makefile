@@ -27,7 +27,7 @@ check: .venv/installed-dev
 	$(MAKE) --jobs 2 --output-sync --no-print-directory lint quick-tests
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --max-worker-restart 0 --quiet
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --max-worker-restart 0 --quiet
 
 # The manual's tables of settings.
 docs: .venv/installed
