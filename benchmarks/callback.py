@@ -5,10 +5,11 @@ python benchmarks/callback.py WAREHOUSE CORPUS
 Each way is tried in turn, several times over, and the plain Trainer twice, to show the noise.
 """
 
-import statistics
 import sys
+import time
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import transformers as hf
 from timing import timed
 
@@ -19,6 +20,14 @@ from gramgap.warehouse.store import Warehouse
 
 BATCH, LENGTH, STEPS, PROBED, ROUNDS = 8, 128, 60, 32, 3
 WAYS = {"plain": None, "plain again": None, "probe only": {"trace": False}, "probe and trace": {}}
+
+
+class Clock(hf.TrainerCallback):
+    def __init__(self):
+        self.starts = []
+
+    def on_step_begin(self, *_, **__):
+        self.starts.append(time.perf_counter())
 
 
 def examples_of(split, count):
@@ -52,7 +61,7 @@ def trainer_for(corpus, folder):
 
 
 def measure(warehouse, corpus, options):
-    """The seconds of `train()`, and the loss that it reports."""
+    """The seconds of a median step, those of `train()` outside its steps, and the loss that it reports."""
     with TemporaryDirectory() as folder:
         trainer = trainer_for(corpus, folder)
         if options is not None:
@@ -61,10 +70,12 @@ def measure(warehouse, corpus, options):
                     trainer, "timed", corpus, examples=PROBED, warehouse=warehouse, **options
                 )
             )
+        trainer.add_callback(clock := Clock())
         seconds, result = timed(trainer.train)
     if options is not None:
         api.remove("timed", warehouse=warehouse)
-    return seconds, result.training_loss
+    steps = np.diff(clock.starts)
+    return np.median(steps), seconds - steps.mean() * STEPS, result.training_loss
 
 
 if __name__ == "__main__":
@@ -72,14 +83,13 @@ if __name__ == "__main__":
     hf.logging.set_verbosity_error()
     warehouse = Warehouse(sys.argv[1])
     corpus = Corpus.open(warehouse, sys.argv[2])
-    _, expected = measure(warehouse, corpus, {})  # counts, and compiles
+    *_, expected = measure(warehouse, corpus, {})  # counts, and compiles
     times = {way: [] for way in WAYS}
     for _ in range(ROUNDS):
         for way, options in WAYS.items():
-            seconds, loss = measure(warehouse, corpus, options)
+            *seconds, loss = measure(warehouse, corpus, options)
             assert loss == expected
             times[way].append(seconds)
-    plain = statistics.median(times["plain"])
     for way, each in times.items():
-        seconds = statistics.median(each)
-        print(f"{way:16} {seconds:5.1f} s for {STEPS} steps: {seconds / plain - 1:+.0%}")
+        step, outside = np.median(each, axis=0)
+        print(f"{way:16} {step * 1e3:4.0f} ms a step, and {outside:.1f} s outside the steps")

@@ -2,9 +2,11 @@
 
     python benchmarks/matching.py WAREHOUSE CORPUS [matches|baseline]...
 
-`matches` needs `pip install tokengrams`, and a corpus of 16-bit ids.
+`matches` needs `pip install tokengrams`, and a corpus of 16-bit ids. tokengrams has no wheel for the latest
+Pythons, so TOKENGRAMS_PYTHON may name another interpreter that has it.
 """
 
+import json
 import os
 import shutil
 import sys
@@ -13,7 +15,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow.parquet as pq
-from timing import best_of, process, timed
+from timing import best_of, process
 
 from gramgap.flows.studies.training.samples import store_sequences, stream
 from gramgap.models.sampling import sample_documents
@@ -47,38 +49,33 @@ def probe(store, corpus, split, sequences):
     return store_sequences(store, corpus, split, rows, 3)
 
 
-def by_tokengrams(index, val, places):
-    """A match is at most one longer than the one before it, so each target takes about two searches."""
-    floors = val.borders[np.searchsorted(val.borders, places, side="right") - 1]
-    tokens, matches, length, last = val.tokens, [], 0, -1
-    for place, floor in zip(places.tolist(), floors.tolist(), strict=True):
-        length, last = min(length + 1 if place == last + 1 else 256, place - floor, 256), place
-        while length and not index.contains(tokens[place - length : place].tolist()):
-            length -= 1
-        matches.append(length)
-    return matches
+def by_tokengrams(folder, corpus, samples):
+    """For each sample: its `matches`, and the seconds of `building` the index and of `searching` it."""
+    train, borders, probes = folder / "with-borders", corpus.val.borders, []
+    np.insert(corpus.train.tokens, corpus.train.borders, BORDER).tofile(train)
+    for sample in samples:
+        places = read_targets(sample, "place")["place"]
+        floors = borders[np.searchsorted(borders, places, side="right") - 1]
+        probes.append({"places": places.tolist(), "floors": floors.tolist()})
+    job = json.dumps({"train": str(train), "val": corpus.val.tokens.tolist(), "probes": probes})
+    python = os.environ.get("TOKENGRAMS_PYTHON", sys.executable)
+    return json.loads(process(python, Path(__file__).with_name("matching_peer.py"), input=job)[2])
 
 
 def matches(store, corpus):
-    from tokengrams import InMemoryIndex
-
-    text = store.root / "with-borders"
-    np.insert(corpus.train.tokens, corpus.train.borders, BORDER).tofile(text)
-    building, index = timed(lambda: InMemoryIndex.from_token_file(str(text)))
-    for sequences in 128, 2048, 8192:
-        sample = probe(store, corpus, "val", sequences)
+    samples = [probe(store, corpus, "val", sequences) for sequences in (128, 2048, 8192)]
+    for sample, theirs in zip(samples, by_tokengrams(store.root, corpus, samples), strict=True):
 
         def ours(sample=sample):
             shutil.rmtree(store.root / "matches", ignore_errors=True)
             store_matches(store, corpus, [sample])
 
         seconds, _ = best_of(ours, patience=15)
-        places = read_targets(sample, "place")["place"]
-        searching, theirs = timed(lambda places=places: by_tokengrams(index, corpus.val, places))
         found = pq.read_table(store.get("matches", matches_id(sample.id)).path(MATCHES))["match"]
-        assert found.to_pylist() == theirs
+        assert found.to_pylist() == theirs["matches"]
+        building, searching = theirs["building"], theirs["searching"]
         print(
-            f"{len(places):>9,} val targets: {seconds:.2f} s; tokengrams {building:.1f} s for its index and "
+            f"{len(found):>9,} val targets: {seconds:.2f} s; tokengrams {building:.1f} s for its index and "
             f"{searching:.1f} s to search: {(building + searching) / seconds:.1f}x"
         )
 

@@ -5,9 +5,7 @@ python benchmarks/training.py [--tokens train.tokens] [--shapes demo medium] [--
 """
 
 import argparse
-import statistics
 import sys
-import time
 import tomllib
 import types
 from dataclasses import replace
@@ -26,6 +24,7 @@ sys.modules.setdefault("gramgap", types.ModuleType("gramgap")).__path__ = [str(P
 
 from gramgap.flows.presets import bare, dc
 from gramgap.kernels.count import count
+from gramgap.kernels.threads import cores
 from gramgap.models.allocator import keep_freed_memory
 from gramgap.models.batch import make_examples
 from gramgap.models.designs import Part
@@ -58,6 +57,8 @@ SHAPES = {
         Settings(model=Model(8, 6, 768, 2048), memories=SEVEN_TABLES, train=Train(batch=72, accumulation=4)),
     ),
 }
+STEPS_A_TURN = 3
+SQUARE = 2048  # the side of the matrices whose product gives the peak
 PEERS = ["dense", "sparse"] + ["sparse-bf16"] * (Runtime.choose(Train(device="cpu")).precision == "bfloat16")
 
 
@@ -164,22 +165,27 @@ def our_steps(trainer):
     return (event.online.mean for event in trainer.events())
 
 
-def measure(steps, seconds):
-    """The first step's loss, and the median seconds a step after warming up."""
-    first, times = next(steps), []
-    next(steps)
-    while sum(times) < seconds or len(times) < 5:
-        started = time.perf_counter()
-        next(steps)
-        times.append(time.perf_counter() - started)
-    steps.close()
-    return first, statistics.median(times)
+def side_by_side(ways, seconds):
+    """Of each generator: its first result, and its median seconds. They take turns, since speed drifts."""
+    firsts, threads, turns = [], [], []
+    for steps in ways:
+        torch.set_num_threads(cores())
+        firsts.append(next(steps))
+        threads.append(torch.get_num_threads())  # a trainer lowers it until it is closed
+    while len(turns) < 4 or np.sum(turns) < seconds * len(ways):
+        turns.append([])
+        for steps, own_threads in zip(ways, threads, strict=True):
+            torch.set_num_threads(own_threads)
+            turns[-1].append([timed(partial(next, steps))[0] for _ in range(STEPS_A_TURN)])
+    for steps in ways:
+        steps.close()
+    return firsts, np.median(turns, axis=(0, 2))
 
 
-def matmul_peak(runtime):
-    size = 2048
-    square = torch.randn(size, size).to(getattr(torch, runtime.precision))
-    return 2 * size**3 / measure((float((square @ square)[0, 0]) for _ in range(10**6)), 0.5)[1]
+def square_products(runtime):
+    square = torch.randn(SQUARE, SQUARE).to(getattr(torch, runtime.precision))
+    while True:
+        yield float((square @ square)[0, 0])
 
 
 def flops(vocab, settings):
@@ -192,13 +198,17 @@ def compare(tokens, name, peers, seconds):
     vocab, settings = SHAPES[name]
     targets = settings.train.batch * settings.model.length
     runtime = Runtime.choose(Train(device="cpu"))
-    first, ours = measure(our_steps(trainer_for(tokens, vocab, settings)), seconds)
-    share = flops(vocab, settings) / ours / matmul_peak(runtime)
+    ways = [
+        square_products(runtime),
+        our_steps(trainer_for(tokens, vocab, settings)),
+        *(stock_steps(trainer_for(tokens, vocab, settings), peer) for peer in peers),
+    ]
+    (_, first, *losses), (product, ours, *times) = side_by_side(ways, seconds)
+    share = (flops(vocab, settings) / ours) / (2 * SQUARE**3 / product)
     print(
         f"{name}: {ours * 1e3:.1f} ms, {targets / ours:,.0f} tokens/s, {share:.0%} of matmul peak, {runtime}"
     )
-    for peer in peers:
-        loss, theirs = measure(stock_steps(trainer_for(tokens, vocab, settings), peer), seconds)
+    for peer, loss, theirs in zip(peers, losses, times, strict=True):
         assert abs(loss - first) < 0.01, f"{peer} starts from another loss: {loss} against {first}"
         print(
             f"  {peer:12} {theirs * 1e3:7.1f} ms, {targets / theirs:9,.0f} tokens/s: ours is "
@@ -206,12 +216,16 @@ def compare(tokens, name, peers, seconds):
         )
 
 
+def with_and_without_memory(tokens, vocab, settings, seconds):
+    both = [our_steps(trainer_for(tokens, vocab, each)) for each in (settings, settings.without_memory())]
+    return side_by_side(both, seconds)[1]
+
+
 def table_cost(tokens, name, seconds):
     vocab, settings = SHAPES[name]
     for bits in 16, 20, 24 if name == "demo" else 22:
         sized = replace(settings, memories=tables(rows=1 << bits, init="zero"))
-        plain = measure(our_steps(trainer_for(tokens, vocab, settings.without_memory())), seconds)[1]
-        full = measure(our_steps(trainer_for(tokens, vocab, sized)), seconds)[1]
+        full, plain = with_and_without_memory(tokens, vocab, sized, seconds)
         print(
             f"  tables of 2^{bits} rows: {full * 1e3:.1f} ms against {plain * 1e3:.1f} ms, "
             f"{full / plain - 1:+.1%}"
@@ -219,15 +233,9 @@ def table_cost(tokens, name, seconds):
 
 
 def memory_costs(tokens, seconds):
-    """Each built-in memory on its backbone, and that backbone alone, a step of each in turn."""
+    """Each built-in memory on its backbone, and that backbone alone."""
     for name, settings in designs():
-        both = [our_steps(trainer_for(tokens, 2048, each)) for each in (settings, settings.without_memory())]
-        times = []
-        while np.sum(times[2:]) < 2 * seconds:
-            times.append([timed(partial(next, steps))[0] for steps in both])
-        for steps in reversed(both):
-            steps.close()
-        full, plain = np.median(times[2:], axis=0)
+        full, plain = with_and_without_memory(tokens, 2048, settings, seconds)
         targets = settings.train.batch * settings.model.length
         print(
             f"{name:17} {targets / full:7,.0f} tokens/s, against {targets / plain:7,.0f} with no memory: "
@@ -242,7 +250,7 @@ def main():
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument("--table-cost", action="store_true")
     parser.add_argument("--memories", action="store_true", help="also time each built-in memory")
-    parser.add_argument("--seconds", type=float, default=3)
+    parser.add_argument("--seconds", type=float, default=10)
     args = parser.parse_args()
     keep_freed_memory()  # as the command line does, and for the peers too
     tokens = np.fromfile(args.tokens, np.uint16, 72 * 2048 * 40) if args.tokens else zipf_tokens()
