@@ -49,7 +49,8 @@ fair as (
     where ours.is_left_out or theirs.is_left_out is null
 ),
 
-renumbered as (
+-- Both sides are materialized. Else the planner may join them before `pair`, and so every run with every other.
+renumbered as materialized (
     select run as other, step, sample, idx, loss as other_loss
     from query_table(scores)
     where run in (select other from pair)
@@ -58,9 +59,12 @@ renumbered as (
     from query_table(scores) as theirs
     join fair on (their_sample, their_idx) = (theirs.sample, theirs.idx)
     group by run, step, fair.sample, fair.idx
+),
+
+wanted as materialized (
+    select run, other, step, split, sample, idx, loss from pair join query_table(scores) using (run)
 )
 
 select run, other, step, split, sample, idx, loss, other_loss
-from pair
-join query_table(scores) using (run)
+from wanted
 join renumbered using (other, step, sample, idx)
